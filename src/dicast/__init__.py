@@ -1,0 +1,49 @@
+"""Labels, confidence and rater quality from noisy ratings, by Bayesian inference.
+
+result = dicast.fit("ratings.csv")
+result.labels, result.raters
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from dicast._version import VERSION as __version__  # noqa: N811
+from dicast.errors import DicastWarning, InputError
+
+if TYPE_CHECKING:
+    from dicast import models
+    from dicast.api.fitting import fit
+    from dicast.api.result import Result, load
+    from dicast.api.simulation import simulate
+
+__all__ = [
+    "DicastWarning",
+    "InputError",
+    "Result",
+    "__version__",
+    "fit",
+    "load",
+    "models",
+    "simulate",
+]
+
+# These need NumPy, Polars and Numba, so they are imported when first used.
+_HOMES = {
+    "Result": "api.result",
+    "fit": "api.fitting",
+    "load": "api.result",
+    "simulate": "api.simulation",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "models":
+            return import_module("dicast.models")
+        if name in _HOMES:
+            return getattr(import_module(f"dicast.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'dicast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

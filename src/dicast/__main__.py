@@ -1,0 +1,3 @@
+from dicast.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Fitting, loading and simulating: what `import dicast` offers."""

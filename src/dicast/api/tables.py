@@ -1,0 +1,91 @@
+"""A posterior as the tables that people read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dicast.posterior import MANY_CLASSES, LabelProbabilities, LatentFeatures, Posterior
+from dicast.ratings import Name, Ratings
+
+_RUNNERS_UP = range(2, 6)
+_RATERS_NAMED = 5
+
+
+def names_column(names: Sequence[Name]) -> pl.Series:
+    try:
+        return pl.Series(list(names))
+    except (OverflowError, TypeError):  # whole numbers that no integer type holds
+        return pl.Series([str(name) for name in names])
+
+
+def feature_names(features: LatentFeatures) -> list[str]:
+    return [f"feature_{number}" for number in range(1, len(features.positive) + 1)]
+
+
+def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
+    classes = names_column(ratings.classes)
+    columns: dict[str, Any] = {
+        "item": names_column(ratings.items),
+        "label": classes.gather(labels.classes[:, 0]),
+        "confidence": labels.probabilities[:, 0],
+    }
+    if len(classes) > MANY_CLASSES:
+        for rank in _RUNNERS_UP:
+            columns[f"label_{rank}"] = classes.gather(labels.classes[:, rank - 1])
+            columns[f"confidence_{rank}"] = labels.probabilities[:, rank - 1]
+    else:
+        names = (f"p_{name}" for name in ratings.classes)
+        columns.update(zip(names, labels.dense(len(classes)).T, strict=True))
+    return pl.DataFrame(columns)[ratings.appearance]
+
+
+def raters_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
+    columns: dict[str, Any] = {"rater": names_column(ratings.raters), "ratings": ratings.per_rater}
+    names = ("accuracy", "accuracy_low", "accuracy_high")
+    columns.update(zip(names, posterior.accuracy, strict=True))
+    if (features := posterior.features) is not None:
+        effects = (f"{name}_effect" for name in feature_names(features))
+        columns.update(zip(effects, features.rater_effect.T, strict=True))
+    return pl.DataFrame(columns)
+
+
+def membership_table(ratings: Ratings, features: LatentFeatures) -> pl.DataFrame:
+    columns = dict(zip(feature_names(features), features.membership.T, strict=True))
+    return pl.DataFrame({"item": names_column(ratings.items), **columns})[ratings.appearance]
+
+
+def describe_features(ratings: Ratings, features: LatentFeatures) -> list[dict[str, Any]]:
+    """Each feature in a form that JSON can hold."""
+    described = []
+    for index, name in enumerate(feature_names(features)):
+        effects = features.rater_effect[:, index]
+        strongest = np.argsort(-np.abs(effects), kind="stable")[:_RATERS_NAMED]
+        confusions = zip(features.confusion[index], features.confusion_effect[index], strict=True)
+        share, low, high = features.share[index].tolist()
+        described.append(
+            {
+                "name": name,
+                "sign": "positive" if features.positive[index] else "negative",
+                "share": share,
+                "share_low": low,
+                "share_high": high,
+                "items": int(np.count_nonzero(features.membership[:, index] > 0.5)),
+                "support": float(features.support[index]),
+                "effect": float(np.average(effects, weights=ratings.per_rater)),
+                "raters": [
+                    {"rater": ratings.raters[rater], "effect": float(effects[rater])}
+                    for rater in strongest
+                ],
+                "confusions": [
+                    {
+                        "true": ratings.classes[true],
+                        "answer": ratings.classes[answer],
+                        "effect": float(effect),
+                    }
+                    for (true, answer), effect in confusions
+                ],
+            }
+        )
+    return described

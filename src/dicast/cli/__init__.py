@@ -1,0 +1,62 @@
+"""The command line: exit status, errors and warnings. The commands are in `commands`."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from dicast.errors import DicastWarning, InputError
+
+DONE, FAILED, BAD_INPUT = 0, 1, 2
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        # A thread may be inside the compiler, which an orderly exit would wait for or crash in.
+        os._exit(FAILED)
+    except BrokenPipeError:
+        os._exit(FAILED)
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out a command, and return its exit status."""
+    from cyclopts import CycloptsError
+
+    from dicast.cli.commands import app
+
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        return _fail(f"{error}\nSee dicast --help.", BAD_INPUT)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DicastWarning)
+            warnings.showwarning = _show_warning
+            command(*bound.args, **bound.kwargs)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        return _fail(str(error), FAILED)
+    except MemoryError:
+        return _fail("Out of memory. Try fewer --threads, or --model majority.", FAILED)
+    return DONE
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)

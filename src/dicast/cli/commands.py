@@ -1,0 +1,201 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+import dicast
+from dicast.cli import text
+from dicast.errors import InputError, counted
+
+app = App(
+    name="dicast",
+    help="Labels, confidence and rater quality from noisy ratings.",
+    version=dicast.__version__,
+    default_parameter=Parameter(negative=()),
+)
+
+Repeats = Literal["dedupe", "keep", "first", "last"]
+
+
+@app.command(sort_key=0)
+def demo(*, out: Path | None = None, quiet: bool = False) -> None:
+    """Combine twelve classifiers' guesses at handwritten digits, and score the result.
+
+    Args:
+        out: A folder for the results, as fit writes them.
+        quiet: Show no progress.
+    """
+    from dicast.api.result import check_result_folder, write_result
+    from dicast.api.scoring import score_result
+    from dicast.data import DIGITS_RATINGS, DIGITS_TRUTH
+
+    if out is not None:
+        check_result_folder(out)
+    result = dicast.fit(DIGITS_RATINGS, progress=not quiet)
+    vote = dicast.fit(DIGITS_RATINGS, model="majority")
+    if out is not None:
+        write_result(result, out)
+    print("Twelve classifiers' guesses at handwritten digits. The truth is used only to score.\n")
+    print(text.describe_fit(result.summary, result.labels["confidence"], out))
+    scored = {result.summary["model"]: result, "majority vote": vote}
+    print(f"\n{'':14} accuracy  log loss")
+    for name, fitted in scored.items():
+        scores = score_result(fitted, DIGITS_TRUTH)
+        print(f"{name:14} {scores.accuracy:8.3f}  {scores.log_loss:8.3f}")
+
+
+@app.command(sort_key=1)
+def fit(
+    ratings: Path,
+    /,
+    *,
+    model: str = "auto",
+    gold: Path | None = None,
+    out: Path | None = None,
+    classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    repeats: Repeats | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    paper: bool = False,
+    seed: int = 0,
+    chains: int | None = None,
+    sweeps: int | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+) -> None:
+    """Infer each item's label and each rater's accuracy.
+
+    Args:
+        ratings: A CSV file with a row for each rating and the columns item, rater and label.
+        model: auto, idbcc or majority.
+        gold: A CSV file of labels known to be true, with the columns item and label.
+        out: A folder for the results. Without it, the table of labels is printed.
+        classes: All the classes in order, unused ones too, as A,B,C.
+        repeats: Which of a rater's repeated ratings of an item count. The default is dedupe, each
+            different answer once, with a warning.
+        settings: A setting of the model, as NAME=VALUE. May be given several times.
+        paper: Start from the settings of the idBCC paper instead of the defaults.
+        seed: The same seed gives the same result.
+        chains: The number of chains.
+        sweeps: The length of each chain, warm-up included.
+        threads: The most threads to use. The default is one for each core.
+        quiet: Show no progress and no summary. Warnings still appear.
+    """
+    from dicast.api.result import check_result_folder, write_result
+    from dicast.models.registry import make_model
+
+    chosen = make_model(model, text.parse_settings(settings or []), paper=paper)
+    if out is not None:
+        check_result_folder(out, [path for path in (ratings, gold) if path is not None])
+    result = dicast.fit(
+        ratings,
+        model=chosen,
+        gold=gold,
+        classes=None if classes is None else _split_classes(classes),
+        repeats=repeats,
+        seed=seed,
+        chains=chains,
+        sweeps=sweeps,
+        threads=threads,
+        progress=not quiet,
+    )
+    if out is None:
+        from dicast.io.csv_writer import to_csv
+
+        sys.stdout.buffer.write(to_csv(result.labels).encode())
+        return
+    write_result(result, out)
+    if not quiet:
+        print(text.describe_fit(result.summary, result.labels["confidence"], out))
+
+
+def _split_classes(listed: str) -> list[str]:
+    try:
+        return [name.strip() for name in next(csv.reader([listed], skipinitialspace=True))]
+    except csv.Error:
+        raise InputError("Give --classes on one line, as A,B,C.") from None
+
+
+@app.command(sort_key=2)
+def predict(
+    stored: Annotated[Path, Parameter(name="DIR")],
+    ratings: Path,
+    /,
+    *,
+    out: Path,
+    repeats: Repeats | None = None,
+    quiet: bool = False,
+) -> None:
+    """Label new items with a stored fit.
+
+    Args:
+        stored: The folder that fit wrote, or its fit.nc.
+        ratings: A CSV file with the new items' ratings.
+        out: Another folder, for labels.csv.
+        repeats: As for fit. The default is what the fit used.
+        quiet: Show no progress and no summary. Warnings still appear.
+    """
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import check_folder, write_folder
+
+    record = "prediction.json"
+    check_folder(out, ["labels.csv"], record, [ratings])
+    result = dicast.load(stored)
+    labels = result.predict(ratings, repeats=repeats, progress=not quiet)
+    about = {"model": result.summary["model"], "items": len(labels)}
+    write_folder(out, {"labels.csv": to_csv(labels)}, record, about)
+    if not quiet:
+        print(f"Wrote the labels of {counted(len(labels), 'item')} to {out / 'labels.csv'}")
+
+
+@app.command(sort_key=3)
+def simulate(
+    model: str,
+    /,
+    *,
+    items: int,
+    raters: int,
+    classes: int,
+    per_item: int,
+    out: Path,
+    accuracy: float = 0.75,
+    latent_features: int = 2,
+    strength: float = 2.0,
+    seed: int = 0,
+    quiet: bool = False,
+) -> None:
+    """Generate ratings whose truth is known.
+
+    Args:
+        model: The model that generates them, such as idbcc.
+        items: The number of items.
+        raters: The number of raters.
+        classes: The number of classes.
+        per_item: How many different raters rate each item.
+        out: A folder for ratings.csv and truth.csv.
+        accuracy: The median rater's accuracy on an item that has no latent feature.
+        latent_features: How many to plant. They alternate in sign, starting with a negative one.
+        strength: The standard deviation of their effects on the logits.
+        seed: The same seed gives the same ratings.
+        quiet: Show no summary.
+    """
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import write_folder
+
+    sizes = {"items": items, "raters": raters, "classes": classes, "per_item": per_item}
+    counts = {**sizes, "latent_features": latent_features, "seed": seed}
+    made = dicast.simulate(model, **counts, accuracy=accuracy, strength=strength)
+    files = {
+        "ratings.csv": to_csv(made.ratings),
+        "truth.csv": to_csv(made.truth),
+        "planted_features.csv": to_csv(made.latent_features)
+        if made.latent_features.width > 1
+        else None,
+    }
+    about = {"model": model, **counts, "accuracy": accuracy, "strength": strength}
+    write_folder(out, files, "simulation.json", about)
+    if not quiet:
+        print(f"Wrote {counted(len(made.ratings), 'rating')} and their truth to {out}")

@@ -1,0 +1,1 @@
+"""Runs chains: looping, random streams, threads, progress and stopping."""

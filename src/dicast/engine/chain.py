@@ -1,0 +1,129 @@
+"""The shape of a rater model's sampler, and the loop that runs it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from numpy.random import Generator
+
+from dicast.engine.run import Run
+from dicast.engine.threads import Tick, run_jobs
+from dicast.ratings import Block
+
+Raters = TypeVar("Raters")
+Items = TypeVar("Items")
+Counts = TypeVar("Counts")
+
+
+class Sweep(NamedTuple):
+    """Where a chain is: sweeps count from zero, and the first `warmup` are discarded."""
+
+    number: int
+    warmup: int
+
+
+class Chain(Protocol[Raters, Items, Counts]):
+    """A sampler in which the blocks of items are independent given the raters' state.
+
+    The object holds settings only. All that changes is in the states, which are plain arrays, so
+    a block can be updated anywhere and a chain can go on from a copy of its state.
+    """
+
+    def start_raters(self, rng: Generator) -> Raters: ...
+
+    def start_items(self, block: Block, rng: Generator) -> Items: ...
+
+    def update_items(
+        self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
+    ) -> tuple[Items, Counts]:
+        """The block's next state, and all that the raters' update needs to know of it."""
+
+    def add_counts(self, parts: Sequence[Counts]) -> Counts: ...
+
+    def update_raters(
+        self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator
+    ) -> Raters: ...
+
+
+class State(NamedTuple, Generic[Raters, Items]):
+    raters: Raters
+    items: list[Items]
+
+
+class Schedule(NamedTuple):
+    chains: int
+    sweeps: int
+    warmup: int
+
+    @classmethod
+    def of(cls, run: Run, chains: int, sweeps: int, warmup_share: float) -> "Schedule":
+        """What `run` asks for, with the model's own choices where it is silent."""
+        sweeps = run.sweeps or sweeps
+        return cls(run.chains or chains, sweeps, int(sweeps * warmup_share))
+
+    @property
+    def kept(self) -> int:
+        return self.sweeps - self.warmup
+
+
+class Recorder(Protocol[Raters, Items]):
+    """Gathers what a model reports from one chain."""
+
+    def record(self, state: State[Raters, Items]) -> None: ...
+
+
+Record = TypeVar("Record", bound=Recorder)  # type: ignore[type-arg]
+
+# A stream's key is (chain, sweep, block), each of the last two counted from one. Zero stands for
+# the start in place of a sweep, and for the raters in place of a block.
+
+
+def start(
+    chain: Chain[Raters, Items, Counts], blocks: Sequence[Block], run: Run, number: int
+) -> State[Raters, Items]:
+    """The first state of chain `number`."""
+    items = [
+        chain.start_items(block, run.stream(number, 0, place))
+        for place, block in enumerate(blocks, 1)
+    ]
+    return State(chain.start_raters(run.stream(number, 0, 0)), items)
+
+
+def advance(
+    chain: Chain[Raters, Items, Counts],
+    blocks: Sequence[Block],
+    state: State[Raters, Items],
+    sweep: Sweep,
+    stream: Callable[[int, int], Generator],
+) -> State[Raters, Items]:
+    """One sweep: update each block, add the counts, update the raters."""
+    updates = [
+        chain.update_items(state.raters, block, items, sweep, stream(sweep.number + 1, place))
+        for place, (block, items) in enumerate(zip(blocks, state.items, strict=True), 1)
+    ]
+    counts = chain.add_counts([part for _, part in updates])
+    raters = chain.update_raters(state.raters, counts, sweep, stream(sweep.number + 1, 0))
+    return State(raters, [items for items, _ in updates])
+
+
+def sample(
+    chain: Chain[Raters, Items, Counts],
+    blocks: Sequence[Block],
+    run: Run,
+    schedule: Schedule,
+    recorder: Callable[[], Record],
+) -> list[Record]:
+    """Run the chains on threads, each with a new recorder that sees every state after warm-up."""
+
+    def run_chain(number: int, tick: Tick) -> Record:
+        state, record = start(chain, blocks, run, number), recorder()
+        for index in range(schedule.sweeps):
+            sweep = Sweep(index, schedule.warmup)
+            state = advance(chain, blocks, state, sweep, partial(run.stream, number))
+            if index >= schedule.warmup:
+                record.record(state)
+            tick()
+        return record
+
+    jobs = [partial(run_chain, number) for number in range(schedule.chains)]
+    return run_jobs(jobs, run, "Sampling", schedule.chains * schedule.sweeps)

@@ -1,0 +1,1 @@
+"""Measures labels against the truth."""

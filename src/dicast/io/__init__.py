@@ -1,0 +1,1 @@
+"""Reads users' files and frames, and writes results."""

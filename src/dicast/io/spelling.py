@@ -1,0 +1,89 @@
+"""Decides which spellings name the same thing, and gives each thing a code."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from dicast.errors import InputError, quoted
+from dicast.numerics.arrays import Codes
+
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)", re.ASCII)
+_WHOLE = re.compile(r"([+-]?\d+)[.,]0{1,2}|([+-]?\d+)\.0*", re.ASCII)
+
+
+def id_key(text: pl.Expr) -> pl.Expr:
+    """Ids are the same if they differ only in outer spaces or in how accents are encoded."""
+    return text.str.strip_chars().str.normalize("NFC")
+
+
+def code_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
+    """A code for each row, in sorted order of the ids, and each id's shortest spelling."""
+    frame = texts.to_frame("text")
+    spellings = frame.unique().with_columns(
+        code=id_key(pl.col("text")).rank("dense").cast(pl.Int32) - 1
+    )
+    ordered = spellings.sort("code", pl.col("text").str.len_bytes(), "text")
+    names = ordered.unique("code", keep="first", maintain_order=True)["text"].to_list()
+    codes = frame.join(spellings, on="text", how="left", maintain_order="left")["code"]
+    return codes.to_numpy().astype(np.int32), names
+
+
+def find_ids(texts: Iterable[str], known: Iterable[object]) -> Codes:
+    """Where each of `texts` stands in `known`, or -1."""
+
+    def keys(names: Iterable[object]) -> pl.DataFrame:
+        return pl.DataFrame({"key": map(str, names)}, {"key": pl.String}).select(
+            id_key(pl.col("key"))
+        )
+
+    places = keys(texts).join(keys(known).with_row_index(), "key", "left", maintain_order="left")
+    return places["index"].cast(pl.Int32).fill_null(-1).to_numpy().astype(np.int32)
+
+
+def label_key(text: str) -> str:
+    """Labels are also the same if they differ only in letter case, or as 1 does from 1.0."""
+    key = unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+    whole = _WHOLE.fullmatch(key)
+    if whole:
+        return whole[1] or whole[2]
+    return key.rstrip("0") if "." in key and _NUMBER.fullmatch(key) else key
+
+
+def in_order(classes: Iterable[str]) -> list[str]:
+    """Sorted by value where all are numbers, and as text otherwise."""
+    names = sorted(classes)
+    if all(_NUMBER.fullmatch(name) for name in names):
+        names.sort(key=Decimal)
+    return names
+
+
+def merge_labels(texts: pl.Series) -> tuple[list[str], list[list[str]]]:
+    """The classes in order, each under its commonest spelling, and the spellings so merged."""
+    counts = texts.rename("text").value_counts().group_by(id_key(pl.col("text"))).sum()
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for text, _ in sorted(counts.rows(), key=lambda row: (-row[1], len(row[0]), row[0])):
+        spellings[label_key(text)].append(text)
+    merged = []
+    for key, group in spellings.items():
+        if len(group) > 1 and _NUMBER.fullmatch(key):
+            group.sort(key=len)
+        elif len(group) > 1:
+            merged.append(group)
+    return in_order(group[0] for group in spellings.values()), sorted(merged)
+
+
+def find_labels(texts: pl.Series, classes: Sequence[str]) -> Codes:
+    """Where each label stands in `classes`, or -1. An exact match goes before a loose one."""
+    exact = {name.strip(): code for code, name in enumerate(classes)}
+    if len(exact) < len(classes) or "" in exact:
+        raise InputError(f"The classes {quoted(classes)} hold a blank or a repeat. List each once.")
+    loose = {label_key(name): code for code, name in reversed(list(enumerate(classes)))}
+    codes = {
+        text: exact.get(text.strip(), loose.get(label_key(text), -1)) for text in texts.unique()
+    }
+    return texts.replace_strict(codes, return_dtype=pl.Int32).to_numpy().astype(np.int32)

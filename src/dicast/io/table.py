@@ -1,0 +1,28 @@
+"""What every reader produces: the columns that were asked for, as text."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from dicast.ratings import Name
+
+Kind = type[str] | type[int] | type[float] | type[bool]
+
+
+class Table(NamedTuple):
+    columns: pl.DataFrame  # a text column for each role, null where blank, and `row`
+    kinds: Mapping[str, Kind]  # what each role's values were before they became text
+    source: str  # how messages name the whole, such as 'ratings.csv'
+    place: Callable[[int], str]  # how they name a `row`, such as "line 17"
+
+
+def restore(texts: list[str], kind: Kind) -> list[Name]:
+    """Names as the values that they were, so that results join with the caller's own frames."""
+    if kind is bool:
+        return [text == "True" for text in texts]
+    return [kind(text) for text in texts]
+
+
+def kind_of(name: Name) -> Kind:
+    return next(kind for kind in (bool, int, float, str) if isinstance(name, kind))

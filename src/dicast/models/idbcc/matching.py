@@ -1,0 +1,116 @@
+"""Turns features that come and go in no fixed order into a list that a person can read.
+
+Two features are the same if they single out the same items. A negative feature on some items does
+much what a positive one on all the others does, so each is first put as a positive one: as the
+probability that an item is on its *easy* side.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dicast.numerics.arrays import Floats
+from dicast.posterior import Estimate, LatentFeatures
+
+LEAST_CORRELATION = 0.5
+LEAST_SUPPORT = 0.5
+LEAST_ITEMS = 2.0
+"""A feature that sets fewer items apart describes nothing but their own ratings."""
+_CONFUSIONS = 5
+
+
+@dataclass
+class Track:
+    """Sums over the draws in which one feature was seen, from its hard side to its easy side."""
+
+    easy: Floats  # item
+    rater_gain: Floats  # rater: the change in accuracy
+    confusion_gain: Floats  # true class x answer: the change in probability, over all raters
+    shares: list[float]  # in each draw, of the items on the easy side
+    times_positive: int
+
+    @classmethod
+    def seen(
+        cls,
+        positive: bool,
+        membership: Floats,
+        share: float,
+        change: Floats,
+        weights: tuple[Floats, Floats],
+    ) -> "Track":
+        """One sighting. `change` is what the feature adds to each rater's confusion matrix, and
+        `weights` are the raters' shares of the ratings and the classes' of the items.
+        """
+        gain = change if positive else -change
+        return cls(
+            membership.copy() if positive else 1 - membership,
+            np.einsum("mtt,t->m", gain, weights[1]),
+            np.einsum("mtj,m->tj", gain, weights[0]),
+            [share if positive else 1 - share],
+            int(positive),
+        )
+
+    def absorb(self, other: "Track") -> None:
+        self.easy += other.easy
+        self.rater_gain += other.rater_gain
+        self.confusion_gain += other.confusion_gain
+        self.shares += other.shares
+        self.times_positive += other.times_positive
+
+    @property
+    def positive(self) -> bool:
+        """The sign that most draws gave it; in a tie, the one that names fewer items."""
+        lead = 2 * self.times_positive - len(self.shares)
+        return lead > 0 or (lead == 0 and float(np.mean(self.shares)) < 0.5)
+
+
+def merge(tracks: list[Track], others: list[Track]) -> None:
+    """Add each of `others` to the track that it matches, or as a new one. No two share a track."""
+    matched: dict[int, Track] = {}
+    if tracks and others:
+        from scipy.optimize import linear_sum_assignment
+
+        correlation = np.einsum("an,bn->ab", _standardised(tracks), _standardised(others))
+        merit = np.where(correlation > LEAST_CORRELATION, correlation, 0.0)
+        rows, columns = linear_sum_assignment(merit, maximize=True)
+        matched = {int(b): tracks[a] for a, b in zip(rows, columns, strict=True) if merit[a, b]}
+    for index, other in enumerate(others):
+        if index in matched:
+            matched[index].absorb(other)
+        else:
+            tracks.append(other)
+
+
+def _standardised(tracks: list[Track]) -> Floats:
+    rows = np.array([track.easy - track.easy.mean() for track in tracks])
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))
+
+
+def describe(tracks: list[Track], draws: int, shape: tuple[int, int, int]) -> LatentFeatures:
+    """The features that enough of the `draws` had, those that move the raters most first."""
+    items, raters, classes = shape
+    kept = [track for track in tracks if len(track.shares) >= LEAST_SUPPORT * draws]
+    kept.sort(
+        key=lambda track: -np.std(track.easy) * track.rater_gain.mean() / len(track.shares) ** 2
+    )
+    mistakes = np.argwhere(~np.eye(classes, dtype=bool)).astype(np.int32)
+    ranks = min(_CONFUSIONS, len(mistakes))
+    result = LatentFeatures(
+        positive=np.array([track.positive for track in kept], bool),
+        support=np.array([len(track.shares) / draws for track in kept]),
+        share=np.empty((len(kept), 3)),
+        membership=np.empty((items, len(kept))),
+        rater_effect=np.empty((raters, len(kept))),
+        confusion=np.empty((len(kept), ranks, 2), np.int32),
+        confusion_effect=np.empty((len(kept), ranks)),
+    )
+    for index, track in enumerate(kept):
+        start, sign = (0.0, 1.0) if track.positive else (1.0, -1.0)
+        scale = sign / len(track.shares)
+        result.share[index] = Estimate.of(start + sign * np.array(track.shares))
+        result.membership[:, index] = np.clip(start + scale * track.easy, 0.0, 1.0)
+        result.rater_effect[:, index] = scale * track.rater_gain
+        change = scale * track.confusion_gain[mistakes[:, 0], mistakes[:, 1]]
+        largest = np.argsort(-np.abs(change), kind="stable")[:ranks]
+        result.confusion[index], result.confusion_effect[index] = mistakes[largest], change[largest]
+    return result

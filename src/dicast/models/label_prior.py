@@ -1,0 +1,44 @@
+"""What a rater model believes about an item's class before it sees the ratings."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.numerics.arrays import Codes, Floats
+from dicast.ratings import Block
+
+
+class LabelPrior(Protocol):
+    """Class probabilities for each item, with a state that is updated once a sweep."""
+
+    def start(self) -> Floats: ...
+
+    def log_probabilities(self, state: Floats, block: Block) -> Floats:
+        """A row for each of the block's items, or a single row that holds for them all."""
+
+    def count(self, block: Block, labels: Codes) -> Floats:
+        """What `update` needs of the block's labels, in a form that adds up over blocks."""
+
+    def update(self, state: Floats, counts: Floats, rng: Generator) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class ClassShares:
+    """The same probabilities for every item: learned under a flat Dirichlet prior, or equal."""
+
+    classes: int
+    learned: bool = True
+
+    def start(self) -> Floats:
+        return np.full(self.classes, 1 / self.classes)
+
+    def log_probabilities(self, state: Floats, block: Block) -> Floats:
+        return np.log(state)[None, :]
+
+    def count(self, block: Block, labels: Codes) -> Floats:
+        return np.bincount(labels, minlength=self.classes).astype(np.float64)
+
+    def update(self, state: Floats, counts: Floats, rng: Generator) -> Floats:
+        return rng.dirichlet(counts + 1.0) if self.learned else state

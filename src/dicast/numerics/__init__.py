@@ -1,0 +1,1 @@
+"""Array types, the compile policy, and compiled random variates."""

@@ -1,0 +1,98 @@
+"""The one place that says how inner loops are compiled and cached.
+
+Numba checks its disk cache against the function's own file only, so a change to a callee or a
+constant in another file would leave stale machine code. Each module therefore caches in a folder
+named after its own source and that of every dicast module it imports, directly or not.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_IMPORT = re.compile(r"^from dicast([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# No fastmath: it would break the tests for infinities. NumPy's error model drops the check
+# before each division, which is what lets loops vectorise.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a loop that Python calls. It frees the GIL and is cached on disk."""
+    root = cache_root()
+    if root is None:
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+    # Numba reads the folder while it decorates, so other users of Numba keep their own.
+    theirs = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(root / source_digest(Path(function.__code__.co_filename)))
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def inner(function: Function) -> Function:
+    """Compile a helper that only compiled code calls, and that makes and returns no array.
+
+    Without an allocator Numba leaves out the reference counting of every array in a named tuple,
+    which otherwise costs more than these helpers' own work. A returned array would be freed twice.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+@cache
+def cache_root() -> Path | None:
+    """The folder for machine code, or None where it cannot be written."""
+    root = Path(os.environ.get("DICAST_CACHE_DIR") or platformdirs.user_cache_dir("dicast"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return None
+    return root
+
+
+def source_digest(path: Path, package: Path = _PACKAGE) -> str:
+    """A hash of the file at `path` and of all that it imports from `package`."""
+    sources: dict[Path, str] = {}
+    pending = [path]
+    while pending:
+        file = pending.pop()
+        if file in sources or not file.is_file():
+            continue
+        sources[file] = file.read_text(encoding="utf-8")
+        for module, names in _IMPORT.findall(sources[file]):
+            target = package.joinpath(*module.split("."))
+            pending.append(target.with_suffix(".py"))
+            pending.extend(target / f"{name}.py" for name in re.findall(r"\w+", names))
+    return hashlib.sha256("\0".join(sources.values()).encode()).hexdigest()[:16]
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    def __init__(self, notify: Callable[[], None]) -> None:
+        self._notify = notify
+
+    def on_start(self, _: object) -> None:
+        self._notify()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a function is really compiled, not when it is loaded from disk."""
+    with event.install_listener("numba:compile", _CompileListener(notify)):
+        yield

@@ -1,0 +1,80 @@
+"""What a fit has learned, in a form that every model shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from dicast.diagnostics import Convergence
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers
+
+MANY_CLASSES = 50
+"""With more classes than this, only each item's likeliest few are kept."""
+_FEW = 10
+INTERVAL = (0.05, 0.95)
+
+
+class LabelProbabilities(NamedTuple):
+    """Each item's classes from the likeliest down, with their probabilities."""
+
+    classes: Codes
+    probabilities: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats, popularity: Integers) -> "LabelProbabilities":
+        """From items x classes. A tie goes to the more popular class, and then to the first."""
+        preferred = np.argsort(-popularity, kind="stable")
+        order = preferred[np.argsort(-probabilities[:, preferred], axis=1, kind="stable")]
+        order = order[:, :_FEW] if len(popularity) > MANY_CLASSES else order
+        return cls(order.astype(np.int32), np.take_along_axis(probabilities, order, axis=1))
+
+    def dense(self, classes: int) -> Floats:
+        """Items x classes. Classes that were not kept share what is left over."""
+        left = np.maximum(1 - self.probabilities.sum(axis=1, keepdims=True), 0)
+        result = np.repeat(left / max(classes - self.classes.shape[1], 1), classes, axis=1)
+        np.put_along_axis(result, self.classes, self.probabilities, axis=1)
+        return result
+
+
+class Estimate(NamedTuple):
+    """Posterior means with the ends of their central 90% intervals."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "Estimate":
+        """From draws along the first axis."""
+        low, high = np.quantile(draws, INTERVAL, axis=0).astype(np.float64)
+        return cls(draws.mean(axis=0, dtype=np.float64), low, high)
+
+
+class LatentFeatures(NamedTuple):
+    """The features that most draws agree on, matched across draws and chains."""
+
+    positive: Flags
+    support: Floats  # the share of draws in which each one exists
+    share: Floats  # feature x (mean, low, high): the share of items that have it
+    membership: Floats  # item x feature
+    rater_effect: Floats  # rater x feature: the change in the rater's accuracy
+    confusion: Codes  # feature x rank x (true class, answer): the mistakes that it changes most
+    confusion_effect: Floats  # feature x rank: the change in that mistake's probability
+
+
+class Variable(NamedTuple):
+    """An array with a name for each axis, as netCDF stores it."""
+
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    labels: LabelProbabilities
+    accuracy: Estimate  # of each rater
+    parameters: Mapping[str, Variable] = field(default_factory=dict)  # what `predict` needs
+    traces: Mapping[str, Floats] = field(default_factory=dict)  # each chains x draws
+    convergence: Convergence | None = None
+    features: LatentFeatures | None = None

@@ -1,0 +1,150 @@
+"""The stored fit, `fit.nc`: a netCDF-4 file of arrays and JSON, which runs no code when opened.
+
+docs/results.md describes the layout. A change to it needs a new `FORMAT_VERSION`, and `read_fit`
+must go on opening every earlier one.
+"""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dicast.diagnostics import Convergence, Mixing
+from dicast.errors import InputError
+from dicast.posterior import Estimate, LabelProbabilities, LatentFeatures, Posterior, Variable
+from dicast.ratings import Name, Ratings
+
+FORMAT_VERSION = 1
+
+_RATINGS = {
+    "rating_item": ("item", "rating"),
+    "rating_rater": ("rater", "rating"),
+    "rating_answer": ("answer", "rating"),
+    "gold": ("gold", "item"),
+    "appearance": ("appearance", "item"),
+}
+_FEATURES = {
+    "positive": ("feature",),
+    "support": ("feature",),
+    "share": ("feature", "estimate"),
+    "membership": ("item", "feature"),
+    "rater_effect": ("rater", "feature"),
+    "confusion": ("feature", "confusion_rank", "true_and_answer"),
+    "confusion_effect": ("feature", "confusion_rank"),
+}
+_NAME_TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: text == "True"}
+
+
+class StoredFit(NamedTuple):
+    ratings: Ratings
+    posterior: Posterior
+    about: Mapping[str, Any]  # the model, its settings and the like, as JSON can hold them
+
+
+def write_fit(path: Path, fit: StoredFit) -> None:
+    import h5netcdf
+    import h5py
+
+    ratings, posterior, about = fit
+    # HDF5 is given memory, not the file: it reports a full disk badly, and locks what it opens.
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        file.attrs["dicast_format_version"] = FORMAT_VERSION
+        file.attrs["about"] = json.dumps(about)
+        if posterior.convergence is not None:
+            file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
+        axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
+        for axis, names in axes.items():
+            file.dimensions[axis] = len(names)
+            texts = np.array([str(name) for name in names], dtype=object)
+            variable = file.create_variable(axis, (axis,), h5py.string_dtype(), data=texts)
+            variable.attrs["python_type"] = type(names[0]).__name__
+        for name, (dimensions, values) in _variables(ratings, posterior).items():
+            for axis, size in zip(dimensions, values.shape, strict=True):
+                if axis not in file.dimensions:
+                    file.dimensions[axis] = size
+            data = values.astype(np.int8) if values.dtype == bool else values
+            packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+            checked = {"fletcher32": True, **(packing if data.dtype.kind == "i" else {})}
+            file.create_variable(name, dimensions, data=data, **(checked if data.size else {}))
+    path.write_bytes(buffer.getbuffer())
+
+
+def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
+    variables = {
+        name: Variable((axis,), getattr(ratings, field)) for name, (field, axis) in _RATINGS.items()
+    }
+    variables["label"] = Variable(("item", "rank"), posterior.labels.classes)
+    variables["label_probability"] = Variable(("item", "rank"), posterior.labels.probabilities)
+    variables["accuracy"] = Variable(("estimate", "rater"), np.array(posterior.accuracy))
+    for name, trace in posterior.traces.items():
+        variables[f"trace_{name}"] = Variable(("chain", "draw"), trace)
+    for name, variable in posterior.parameters.items():
+        variables[f"parameter_{name}"] = variable
+    if posterior.features is not None:
+        for name, axes in _FEATURES.items():
+            variables[f"feature_{name}"] = Variable(axes, getattr(posterior.features, name))
+    return variables
+
+
+def read_fit(path: Path) -> StoredFit:
+    import h5netcdf
+
+    name = repr(str(path))
+    try:
+        with (
+            path.open("rb") as stream,
+            h5netcdf.File(stream, "r", decode_vlen_strings=True) as file,
+        ):
+            version = int(file.attrs["dicast_format_version"])
+            if version <= FORMAT_VERSION:
+                return _read_version_1(file)
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist. Name a fit.nc, or its folder.") from None
+    except PermissionError:
+        raise InputError(f"{name} cannot be read. Check its permissions.") from None
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise InputError(
+            f"{name} is damaged, or is not a dicast fit. Restore it from a copy, or fit again."
+        ) from error
+    raise InputError(
+        f"{name} has format version {version}, and this dicast reads up to {FORMAT_VERSION}. "
+        "Upgrade dicast to open it."
+    )
+
+
+def _read_version_1(file: Any) -> StoredFit:
+    def names(axis: str) -> list[Name]:
+        convert: Any = _NAME_TYPES[file[axis].attrs["python_type"]]
+        return [convert(text) for text in file[axis][...]]
+
+    def prefixed(prefix: str) -> dict[str, Variable]:
+        return {
+            name.removeprefix(prefix): Variable(variable.dimensions, variable[...])
+            for name, variable in file.variables.items()
+            if name.startswith(prefix)
+        }
+
+    columns = {field: file[name][...] for name, (field, _) in _RATINGS.items()}
+    ratings = Ratings(names("item"), names("rater"), names("class"), **columns)
+    convergence, features = None, None
+    if "convergence" in file.attrs:
+        verdict = json.loads(file.attrs["convergence"])
+        verdict["quantities"] = {
+            name: Mixing(*pair) for name, pair in verdict["quantities"].items()
+        }
+        convergence = Convergence(**verdict)
+    if found := {name: variable.values for name, variable in prefixed("feature_").items()}:
+        features = LatentFeatures(**{**found, "positive": found["positive"].astype(bool)})
+    posterior = Posterior(
+        LabelProbabilities(file["label"][...], file["label_probability"][...]),
+        Estimate(*file["accuracy"][...]),
+        prefixed("parameter_"),
+        {name: variable.values for name, variable in prefixed("trace_").items()},
+        convergence,
+        features,
+    )
+    return StoredFit(ratings, posterior, json.loads(file.attrs["about"]))
