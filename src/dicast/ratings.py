@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class Ratings:
         """The items in at most `count` blocks with about equal numbers of ratings."""
         cuts = np.searchsorted(self.start, np.linspace(0, len(self), count + 1)[1:-1])
         edges = np.unique([0, *cuts, len(self.items)]).tolist()
-        return [self._block(first, last) for first, last in zip(edges, edges[1:], strict=False)]
+        return [self._block(first, last) for first, last in pairwise(edges)]
 
     def _block(self, first: int, last: int) -> Block:
         rows = slice(self.start[first], self.start[last])

@@ -45,8 +45,8 @@ def read_array(array: Any) -> Table:
     item, rater = np.nonzero(~np.ma.getmaskarray(grid))
     label = np.asarray(grid)[item, rater].tolist()
     given = [at for at, value in enumerate(label) if _plain(value) is not None]
-    values = {"item": item[given], "rater": rater[given], "label": [label[at] for at in given]}
-    return _table(values, "The array")
+    labels = [label[at] for at in given]
+    return _table({"item": item[given], "rater": rater[given], "label": labels}, "The array")
 
 
 def read_mapping(labels: Mapping[Any, Any]) -> Table:

@@ -31,7 +31,7 @@ class Majority(Model):
         credit = winners[ratings.item, ratings.answer] / winners.sum(axis=1)[ratings.item]
         right = np.bincount(ratings.rater, credit, len(ratings.raters)) + 0.5
         wrong = ratings.per_rater + 1 - right
-        low, high = (betaincinv(right, wrong, level) for level in INTERVAL)
+        low, high = (np.asarray(betaincinv(right, wrong, level), float) for level in INTERVAL)
         accuracy = Estimate(right / (right + wrong), low, high)
         return Posterior(LabelProbabilities.of(probabilities, ratings.per_class), accuracy)
 

@@ -92,7 +92,7 @@ class VariancePrior(NamedTuple):
         if gamma < least:
             from scipy.special import gammaincc, gammainccinv
 
-            tail = gammaincc(shape, least) * rng.random()
+            tail = float(gammaincc(shape, least)) * rng.random()
             gamma = float(gammainccinv(shape, tail)) if tail > 0 else least
         return scale / gamma
 

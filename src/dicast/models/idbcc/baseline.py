@@ -51,7 +51,7 @@ class Baseline(NamedTuple):
 class Mistakes(NamedTuple):
     """Rater x true x answer: Poisson counts of wrong answers and their rates, zero when right."""
 
-    count: Floats
+    seen: Floats
     expected: Floats
 
 
@@ -99,7 +99,7 @@ def update_pooled(rng: Generator, baseline: Baseline, mistakes: Mistakes) -> Bas
 def _update_population(rng: Generator, population: Floats, mistakes: Mistakes) -> None:
     before = population.copy()
     totals = Mistakes._make(part.sum(axis=0, keepdims=True) for part in mistakes)
-    _update_matrices(rng, population.reshape(totals.count.shape), POPULATION_VARIANCE, totals)
+    _update_matrices(rng, population.reshape(totals.seen.shape), POPULATION_VARIANCE, totals)
     change = population - before
     mistakes.expected[:] *= np.exp(change - diagonal(change)[:, None])
 
@@ -148,7 +148,7 @@ def _rescale(
         log_odds = term[:, None, :] - term[:, :, None]
     else:
         log_odds = term - diagonal(term)[:, :, None]
-    weighted = mistakes.count * log_odds
+    weighted = mistakes.seen * log_odds
     # The step is set by the standardised term, which the move leaves alone, so it is symmetric.
     information = float((weighted * log_odds).sum()) / variance + 4 * prior.shape**2 / prior.scale
     proposed = spread + 2.0 * rng.standard_normal() / math.sqrt(information)
@@ -176,7 +176,7 @@ def _update_matrices(rng: Generator, logits: Floats, variance: float, mistakes: 
             for answer in range(classes):
                 if answer == label:
                     continue
-                seen = mistakes.count[rater, label, answer]
+                seen = mistakes.seen[rater, label, answer]
                 density = LogRate(seen, rate[answer], 0.0, seen, -row[answer], variance, -math.inf)
                 change = draw_log_rate(rng, density)
                 row[answer] += change
@@ -196,7 +196,7 @@ def _update_habits(rng: Generator, baseline: Baseline, centre: float, mistakes: 
     """
     all_seen, all_expected = 0.0, 0.0
     for rater in range(baseline.ability.size):
-        count, rate = mistakes.count[rater], mistakes.expected[rater]
+        count, rate = mistakes.seen[rater], mistakes.expected[rater]
         for answer in range(len(rate)):
             toward, away = _sum(count[:, answer]), _sum(count[answer])
             up, down = _sum(rate[:, answer]), _sum(rate[answer])

@@ -9,9 +9,9 @@ respect that exactly.
 the least the anchor. Given the anchor and its wait, the anchor stays a member, and every other item
 is one independently, with its prior odds multiplied by `exp(-wait)`.
 
-**Births and deaths.** Each sweep puts one feature on trial: either a new one, with a proposed weight
-and effects from their prior, or an old one. The update of the items sums its memberships out as it
-goes, so a Metropolis test can accept or refuse the feature whole, however many items have it.
+**Births and deaths.** Each sweep puts one feature on trial: an old one, or a new one with a proposed
+weight and effects from their prior. The update of the items sums its memberships out as it goes,
+so a Metropolis test can accept or refuse the feature whole, however many items have it.
 """
 
 import math
@@ -64,7 +64,7 @@ def plan_memberships(rng: Generator, features: Features, counts: Counts) -> Plan
     """A plan without a trial."""
     count = len(features.serial)
     paired = int(rng.integers(count)) if count else NONE
-    return Plan(logit(features.weight) - counts.wait, counts.anchor, paired, NONE)
+    return Plan(logit(features.weight) - counts.wait, counts.anchor, paired)
 
 
 def propose(
@@ -73,15 +73,18 @@ def propose(
     """Put a feature on trial in `sweep`: an old one or, as often, a new one, which comes last."""
     count = len(features.serial)
     if rng.random() < 0.5:
-        trial = int(rng.integers(count)) if count else NONE
+        if not count:
+            return features, plan
+        trial = int(rng.integers(count))
         paired = NONE if trial == plan.paired else plan.paired
-        return features, plan._replace(trial=trial, paired=paired)
+        own = float(logit(features.weight)[trial])
+        return features, Plan(plan.log_odds, plan.anchor, paired, trial, own)
     serial = serial_of(sweep, items, 0, rng.random() < 0.5)
     # Weights from one item's worth to all of them are about equally likely on the log scale.
     weight = _inside(np.expm1(rng.random(1) * math.log1p(items)) / items)
     new = new_features(rng, serial, features.effects.shape[1:], variance)._replace(weight=weight)
     log_odds, anchor = np.append(plan.log_odds, logit(weight)), np.append(plan.anchor, NONE)
-    return features.joined(new), Plan(log_odds, anchor, plan.paired, count)
+    return features.joined(new), Plan(log_odds, anchor, plan.paired, count, float(log_odds[-1]))
 
 
 def settle(

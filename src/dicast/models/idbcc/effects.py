@@ -57,7 +57,7 @@ class _Work(NamedTuple):
     """Room for the work on one rater."""
 
     rate: Floats  # cell x answer
-    count: Floats  # true x answer, like the next two, over the cells that have one feature
+    seen: Floats  # true x answer, like the next two, over the cells that have one feature
     expected: Floats
     growth: Floats
 
@@ -83,7 +83,7 @@ def _update_raters(
                 rate[answer] *= gamma
             rate[cells.label[cells.group[cell]]] = 0.0
         for feature in range(len(odds)):
-            _gather(cells, rater, feature, work.rate, work.count, work.expected)
+            _gather(cells, rater, feature, work.rate, work.seen, work.expected)
             if features.positive[feature]:
                 _update_diagonal(rng, features.effects[feature, rater], variance, work)
             else:
@@ -93,7 +93,7 @@ def _update_raters(
                     label = cells.label[cells.group[cell]]
                     for answer in range(work.rate.shape[1]):
                         work.rate[cell - first, answer] *= work.growth[label, answer]
-        _gather(cells, rater, len(odds), work.rate, mistakes.count[rater], mistakes.expected[rater])
+        _gather(cells, rater, len(odds), work.rate, mistakes.seen[rater], mistakes.expected[rater])
 
 
 @inner
@@ -140,7 +140,7 @@ def _update_diagonal(rng: Generator, effects: Floats, variance: float, work: _Wo
     for label in range(len(effects)):
         count, expected = 0.0, 0.0
         for answer in range(len(effects)):
-            count += work.count[label, answer]
+            count += work.seen[label, answer]
             expected += work.expected[label, answer]
         old = effects[label, label]
         change = draw_log_rate(rng, LogRate(-count, 0.0, expected, count, -old, variance, -old))
@@ -157,7 +157,7 @@ def _update_off_diagonal(rng: Generator, effects: Floats, variance: float, work:
             work.growth[label, answer] = 1.0
             if answer == label:
                 continue
-            count, expected = work.count[label, answer], work.expected[label, answer]
+            count, expected = work.seen[label, answer], work.expected[label, answer]
             old = effects[label, answer]
             change = draw_log_rate(rng, LogRate(count, expected, 0.0, count, -old, variance, -old))
             effects[label, answer] += change

@@ -47,11 +47,11 @@ def update_items(
             items.membership[item, feature] = not had
             pattern = pattern_of(tables, items.membership, item, rare)
             flipped = log_likelihood(tables, block, item, pattern, rare, items.labels[item])
-            log_odds = plan.log_odds[feature] + (present - flipped if had else flipped - present)
-            small = math.exp(-abs(log_odds))
-            probability = (1.0 if log_odds > 0.0 else small) / (1.0 + small)
+            gain = present - flipped if had else flipped - present
+            probability = 1.0 / (1.0 + math.exp(-gain - plan.log_odds[feature]))
             if feature == plan.trial:
-                evidence += max(log_odds, 0.0) + math.log1p(small)
+                log_odds = gain + plan.trial_log_odds
+                evidence += max(log_odds, 0.0) + math.log1p(math.exp(-abs(log_odds)))
             if plan.anchor[feature] == block.first + item:
                 probability = 1.0
             has = rng.random() < probability

@@ -51,8 +51,8 @@ class IdBCC(Model):
     negative_concentration: float | None = None
     baseline: Literal["pooled", "paper"] = "pooled"
     class_shares: Literal["learned", "equal"] = "learned"
-    variance_shape: float = 1000.0
-    variance_scale: float = 300.0
+    variance_shape: float = 150.0
+    variance_scale: float = 45.0
     births: Literal["exact", "taylor"] = "exact"
     warmup: float = 0.4
 

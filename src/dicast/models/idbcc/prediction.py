@@ -75,7 +75,7 @@ def _predict_block(
         log_prior = np.log(draw.class_shares)[None, :]
         for sweep in range(_SWEEPS):
             paired = sweep % features if features else NONE
-            plan = Plan(logit(draw.weight), np.full(features, NONE), paired, NONE)
+            plan = Plan(logit(draw.weight), np.full(features, NONE), paired)
             update_items(rng, tables, plan, block, log_prior, items)
             if sweep >= _WARMUP:
                 total += items.label_probabilities

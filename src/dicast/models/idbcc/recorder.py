@@ -42,7 +42,7 @@ class Recorder:
 
     def record(self, state: State[Raters, Items]) -> None:
         raters, features = state.raters, state.raters.settled_features()
-        # The probabilities that labels were drawn from have less noise than the draws, and no zeros.
+        # Probabilities, not the labels drawn from them: less noise, and no zeros.
         self.label_sum += np.concatenate([items.label_probabilities for items in state.items])
         self.traces["log_likelihood"].append(raters.log_likelihood)
         self.traces["mean_rater_accuracy"].append((raters.accuracy * self._rater_weights).sum())

@@ -69,7 +69,7 @@ class Sampler:
             features=features,
             variance=variance,
             label_prior=self.label_prior.start(),
-            plan=Plan(np.empty(0), nobody, NONE, NONE),
+            plan=Plan(np.empty(0), nobody, NONE),
             tables=tabulate(odds_of(baseline.logits()), features.effects, np.empty(0), 0),
             log_likelihood=math.nan,
             accuracy=np.full(self.raters, math.nan),

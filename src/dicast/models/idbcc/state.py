@@ -46,7 +46,8 @@ class Plan(NamedTuple):
     log_odds: Floats  # of membership, before the ratings are seen
     anchor: Integers  # the one item that may not give the feature up, or NONE
     paired: int  # the feature that is drawn together with the label, or NONE
-    trial: int  # the feature whose birth or death is proposed, or NONE
+    trial: int = NONE  # the feature whose birth or death is proposed
+    trial_log_odds: float = 0.0  # of its weight alone, without the anchor's wait
 
 
 class Tables(NamedTuple):

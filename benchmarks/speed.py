@@ -1,0 +1,145 @@
+"""idBCC's speed beside crowd-kit's Dawid-Skene in one run, and dicast's start-up.
+
+uv run --group bench python benchmarks/speed.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from crowdkit.aggregation import DawidSkene
+from threadpoolctl import threadpool_limits
+
+import dicast
+from dicast.diagnostics import mixing
+from dicast.engine.chain import Sweep, advance, sample, start
+from dicast.engine.run import Run
+from dicast.io.read import read_ratings
+
+SIZE = {"items": 20_000, "raters": 100, "classes": 5, "per_item": 5, "latent_features": 3}
+WARMUP, ROUNDS, SWEEPS_A_ROUND, ITERATIONS_A_ROUND = 300, 7, 40, 10
+WATCHED_ITEMS = 200
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def peer_iteration(frame):
+    """One iteration's time, as the difference between a longer fit and a shorter one."""
+
+    def fit(iterations):
+        fitted = DawidSkene(n_iter=iterations, tol=-np.inf).fit(frame)
+        assert len(fitted.loss_history_) == iterations
+
+    longer, shorter = (seconds(partial(fit, count)) for count in (1 + ITERATIONS_A_ROUND, 1))
+    return (longer - shorter) / ITERATIONS_A_ROUND
+
+
+def compare_sweeps(ratings, frame):
+    """Whole sweeps after warm-up, taking turns with the peer so that both meet the same load."""
+    chain, run = dicast.models.IdBCC()._sampler(ratings), Run()
+    state, number = start(chain, ratings.blocks, run, 0), 0
+
+    def sweep(count):
+        nonlocal state, number
+        for _ in range(count):
+            at = Sweep(number, WARMUP)
+            state, number = (
+                advance(chain, ratings.blocks, state, at, partial(run.stream, 0)),
+                number + 1,
+            )
+
+    sweep(WARMUP)
+    rounds = np.array(
+        [
+            (seconds(partial(sweep, SWEEPS_A_ROUND)) / SWEEPS_A_ROUND, peer_iteration(frame))
+            for _ in range(ROUNDS)
+        ]
+    )
+    ours, theirs = np.median(rounds, axis=0)
+    ratios = rounds[:, 0] / rounds[:, 1]
+    features = len(state.raters.settled_features().serial)
+    print(f"idBCC sweep, holding {features} features: {1000 * ours:.1f} ms")
+    print(f"crowd-kit Dawid-Skene iteration: {1000 * theirs:.1f} ms")
+    print(f"ratio: {np.median(ratios):.3f} (rounds from {ratios.min():.3f} to {ratios.max():.3f})")
+
+
+class Watcher:
+    """Keeps a few items' label probabilities, and the log likelihood, from every sweep."""
+
+    def __init__(self, items, labels):
+        self.at, self.rows = (items, labels), []
+
+    def record(self, state):
+        probabilities = np.concatenate([items.label_probabilities for items in state.items])
+        self.rows.append([state.raters.log_likelihood, *probabilities[self.at]])
+
+
+def effective_samples(ratings, vote):
+    """Bulk ESS per CPU second of the default chains, warm-up included."""
+    model, run = dicast.models.IdBCC(), Run(threads=1)
+    # An item on which all agree has a probability of nearly one in every sweep.
+    contested = np.flatnonzero(vote.probabilities[:, 0] < 0.7)[:WATCHED_ITEMS]
+    watcher = partial(Watcher, contested, vote.classes[contested, 0])
+    schedule = model._schedule(run)
+    began = time.process_time()
+    records = sample(model._sampler(ratings), ratings.blocks, run, schedule, watcher)
+    cpu = time.process_time() - began
+    traces = np.array([record.rows for record in records]).transpose(2, 0, 1)
+    likelihood, *labels = (mixing(trace).ess / cpu for trace in traces)
+    print(f"{schedule.chains} chains of {schedule.sweeps} sweeps: {cpu:.1f} CPU seconds")
+    print(
+        f"effective samples a second of {len(labels)} contested items' label probabilities: "
+        f"median {np.median(labels):.1f}, least {min(labels):.2f}; "
+        f"of the log likelihood: {likelihood:.2f}"
+    )
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as scratch:
+        tiny = Path(scratch, "ratings.csv")
+        dicast.simulate(items=50, raters=5, classes=3, per_item=3).ratings.write_csv(tiny)
+        environment = {**os.environ, "DICAST_CACHE_DIR": str(Path(scratch, "cache"))}
+
+        def command(*arguments):
+            line = [sys.executable, *arguments]
+            return seconds(
+                lambda: subprocess.run(line, env=environment, check=True, capture_output=True)
+            )
+
+        fit = ("-m", "dicast", "fit", tiny, "--sweeps", "50", "--out", Path(scratch, "out"))
+        print(f"a tiny fit, cold (compiling): {command(*fit):.1f} s")
+        for name, arguments in {
+            "a tiny fit, warm": fit,
+            "dicast --help": ("-m", "dicast", "--help"),
+            "importing crowd-kit's Dawid-Skene": ("-c", "import crowdkit.aggregation"),
+        }.items():
+            print(f"{name}: {np.median([command(*arguments) for _ in range(3)]):.1f} s")
+
+
+def main():
+    warnings.simplefilter("ignore")
+    table = dicast.simulate(**SIZE).ratings
+    ratings = read_ratings(table, print)
+    frame = table.rename({"item": "task", "rater": "worker"}).to_pandas()
+    print(f"{len(ratings):,} ratings: {SIZE}")
+    with threadpool_limits(1):
+        compare_sweeps(ratings, frame)
+        effective_samples(ratings, dicast.models.Majority().fit(ratings, Run()).labels)
+    print(
+        f"the default fit, on all cores: {seconds(lambda: dicast.fit(table, progress=False)):.1f} s"
+    )
+    start_up()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+import csv
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import SHARED, needs_shared
+
+from dicast.cli import run
+from dicast.models.registry import MODELS
+
+QUICK = ["--chains", "2", "--sweeps", "200"]
+
+
+def dicast(*arguments):
+    return run([str(argument) for argument in arguments])
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_simulate_fit_and_predict(tmp_path, capsys):
+    made, out, new = tmp_path / "made", tmp_path / "out", tmp_path / "new"
+    sizes = ["--items", 50, "--raters", 6, "--classes", 3, "--per-item", 5]
+    assert dicast("simulate", "idbcc", *sizes, "--out", made) == 0
+    assert list(rows(made / "truth.csv")[0]) == ["item", "truth"]
+    options = ["--set", "concentration=0.5", "--set", "class-shares=equal", "--seed", 3]
+    assert dicast("fit", made / "ratings.csv", "--out", out, *QUICK, *options) == 0
+    assert "250 ratings of 50 items by 6 raters" in capsys.readouterr().out
+    assert set(snapshot(out)) == {
+        "labels.csv",
+        "raters.csv",
+        "latent_features.csv",
+        "summary.json",
+        "fit.nc",
+    }
+    assert list(rows(out / "labels.csv")[0]) == ["item", "label", "confidence", "p_0", "p_1", "p_2"]
+    assert list(rows(out / "raters.csv")[0])[:5] == [
+        "rater",
+        "ratings",
+        "accuracy",
+        "accuracy_low",
+        "accuracy_high",
+    ]
+    summary = json.loads((out / "summary.json").read_text())
+    assert (summary["model"], summary["seed"], summary["convergence"]["chains"]) == ("idbcc", 3, 2)
+    assert summary["settings"].items() >= {"concentration": 0.5, "class_shares": "equal"}.items()
+    assert dicast("predict", out, made / "ratings.csv", "--out", new) == 0
+    assert len(rows(new / "labels.csv")) == 50
+    assert dicast("predict", out, made / "ratings.csv", "--out", out) == 2
+    assert dicast("fit", made / "ratings.csv", "--out", out, "--model", "majority") == 0
+    assert "latent_features.csv" not in snapshot(out)
+
+
+def test_without_a_folder_the_labels_are_printed(ratings_file, capsys):
+    assert dicast("fit", ratings_file, "--model", "majority", "--classes", '-1,"x,y",dog,cat') == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == 'item,label,confidence,p_-1,"p_x,y",p_dog,p_cat'
+    assert [line[:5] for line in lines[1:]] == ["b,cat", "a,dog", "c,cat"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--model", "best"], "majority"),
+        (["--chains", "0"], "chains"),
+        (["--seed", "x"], "seed"),
+        (["--nonsense"], "nonsense"),
+        (["--set", "nonsense=1"], "concentration"),
+        (["--set", "warmup"], "NAME=VALUE"),
+        (["--gold", "nowhere.csv"], "nowhere.csv"),
+        (["--out", __file__], "not a folder"),
+    ],
+)
+def test_bad_usage_exits_with_2(ratings_file, capsys, options, message):
+    assert dicast("fit", ratings_file, *options) == 2
+    printed = capsys.readouterr()
+    assert printed.err.startswith("error: ")
+    assert message in printed.err
+    assert printed.out == ""
+
+
+def test_help_is_light_and_names_every_model():
+    command = [sys.executable, "-X", "importtime", "-m", "dicast", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\|\s+(\w+)$", done.stderr, re.MULTILINE))
+    assert "cyclopts" in imported
+    assert not imported & {"numba", "numpy", "polars", "scipy"}
+    assert all(name in done.stdout for name in MODELS)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
+    ratings_file, tmp_path
+):
+    out = tmp_path / "out"
+    assert dicast("fit", ratings_file, "--model", "majority", "--out", out) == 0
+    before = snapshot(out)
+    with subprocess.Popen(
+        [
+            sys.executable,
+            "-m",
+            "dicast",
+            "fit",
+            ratings_file,
+            "--out",
+            out,
+            "--sweeps",
+            "100000000",
+        ],
+        env={**os.environ, "DICAST_CACHE_DIR": str(tmp_path / "cache")},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        first = process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert first.startswith("Compiling")
+        assert process.stderr.read() == "Interrupted.\n"
+    assert process.returncode == 1
+    assert snapshot(out) == before
+
+
+CASES = json.loads((SHARED / "cases/expected.json").read_text("utf-8")) if SHARED.is_dir() else {}
+LONG_CSV = [
+    name
+    for name, case in CASES.items()
+    if case["file"].endswith((".csv", ".tsv", ".txt")) and "wide" not in name
+]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", LONG_CSV)
+def test_the_long_csv_cases(name, tmp_path, capsys):
+    case, folder = CASES[name], SHARED / "cases"
+    gold = ["--gold", folder / case["gold"]] if "gold" in case else []
+    effort = ["--chains", 1, "--sweeps", 40] if name == "many_classes" else QUICK
+    status = dicast("fit", folder / case["file"], *gold, *effort, "--out", tmp_path / "out")
+    messages = capsys.readouterr().err
+    assert status == (2 if case["outcome"] == "error" else 0)
+    assert all(word.lower() in messages.lower() for word in case.get("mentions", []))
+    if status == 0:
+        assert "warning: " in messages or case["outcome"] == "ok"
+        labels = {
+            row["item"]: row["label"].removeprefix("'") for row in rows(tmp_path / "out/labels.csv")
+        }
+        assert len(labels) == case["items"]
+        assert labels.items() >= case["labels"].items()

@@ -1,0 +1,135 @@
+"""The items' moves, births and deaths against a posterior that is summed exactly.
+
+The baseline and each sign's effects are held fixed. A state is then the labels, and how many
+features of each sign have each of the seven possible columns over three items. Under the buffet
+process those counts are independent Poisson variables, which is equation 5 of the paper.
+"""
+
+import itertools
+import math
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+from support import z_score
+
+from dicast.engine.chain import Sweep, advance, start
+from dicast.engine.run import Run
+from dicast.models import IdBCC
+from dicast.models.idbcc import buffet, likelihood, sampler
+from dicast.models.idbcc.state import columns_of
+from dicast.ratings import Ratings
+
+ANSWERS = np.array([[0, 0, 0, 0], [0, 1, 1, 0], [1, 1, 0, 1]])  # item x rater
+ITEMS, RATERS = ANSWERS.shape
+_rng = np.random.default_rng(0)
+BASELINE = _rng.normal(0, 0.5, (RATERS, 2, 2)) + 1.5 * np.eye(2)
+EFFECTS = {
+    True: _rng.uniform(0.5, 2, (RATERS, 2, 2)) * np.eye(2),
+    False: _rng.uniform(0.5, 2, (RATERS, 2, 2)) * (1 - np.eye(2)),
+}
+CONCENTRATION = {True: 0.25, False: 0.35}
+MOST_FEATURES = 6  # more have a prior probability of 1.5e-4
+
+
+@cache
+def exact():
+    kinds = [
+        (sign, np.array(column))
+        for sign in (True, False)
+        for column in itertools.product((0, 1), repeat=ITEMS)
+        if any(column)
+    ]
+    rates = [
+        CONCENTRATION[sign] / (column.sum() * math.comb(ITEMS, column.sum()))
+        for sign, column in kinds
+    ]
+
+    @cache
+    def by_label(item, good, bad):
+        logits = BASELINE + good * EFFECTS[True] + bad * EFFECTS[False]
+        return np.exp(log_softmax(logits, axis=2)[np.arange(RATERS), :, ANSWERS[item]].sum(axis=0))
+
+    total, sums = 0.0, 0.0
+    for count in range(MOST_FEATURES + 1):
+        for chosen in itertools.combinations_with_replacement(range(len(kinds)), count):
+            held = np.zeros((2, ITEMS), int)
+            for kind in chosen:
+                held[int(kinds[kind][0])] += kinds[kind][1]
+            rows = np.array([by_label(n, held[1, n], held[0, n]) for n in range(ITEMS)])
+            weight = rows.sum(axis=1).prod() * math.prod(
+                rates[kind] ** chosen.count(kind) / math.factorial(chosen.count(kind))
+                for kind in set(chosen)
+            )
+            good = sum(kinds[kind][0] for kind in chosen)
+            total += weight
+            sums += weight * np.array([*rows[:, 1] / rows.sum(axis=1), *held.flat, good, count])
+    return sums / total
+
+
+@pytest.fixture(autouse=True)
+def raters_held_fixed(monkeypatch):
+    def effects(rng, positive, *_):
+        return np.array([EFFECTS[sign] for sign in positive]).reshape(-1, RATERS, 2, 2)
+
+    def scored(self, rng, cells, baseline, features):
+        return sampler._Scored.of(cells, baseline._replace(deviation=BASELINE), features, 1.0)
+
+    monkeypatch.setattr(buffet, "draw_effects", effects)
+    monkeypatch.setattr(sampler, "update_effects", lambda rng, c, b, features, v: (features, None))
+    monkeypatch.setattr(sampler, "update_separate", lambda rng, baseline, *_: baseline)
+    monkeypatch.setattr(sampler.Sampler, "_update_variance", scored)
+
+
+def largest_z_score(sweeps, blocks=1):
+    item, rater = np.indices(ANSWERS.shape).reshape(2, -1)
+    ratings = Ratings.of((item, rater, ANSWERS.ravel()), (range(ITEMS), range(RATERS), range(2)))
+    chain = IdBCC(
+        concentration=CONCENTRATION[True],
+        negative_concentration=CONCENTRATION[False],
+        baseline="paper",
+        class_shares="equal",
+    )._sampler(ratings)
+    run, parts, rows = Run(), ratings.split(blocks), []
+    state = start(chain, parts, run, 0)
+    for number in range(100 + sweeps):
+        state = advance(chain, parts, state, Sweep(number, 0), partial(run.stream, 0))
+        features = state.raters.settled_features()
+        has = np.concatenate(
+            [columns_of(items.membership, items.serial, features.serial) for items in state.items]
+        )
+        rows.append(
+            [
+                *np.concatenate([items.label_probabilities[:, 1] for items in state.items]),
+                *has[:, ~features.positive].sum(axis=1),
+                *has[:, features.positive].sum(axis=1),
+                features.positive.sum(),
+                len(features.positive),
+            ]
+        )
+    traces = np.array(rows[100:]).T
+    return max(abs(z_score(trace, mean)) for trace, mean in zip(traces, exact(), strict=True))
+
+
+def test_the_chain_has_the_exact_posterior():
+    assert largest_z_score(16_000) < 4
+
+
+def test_it_does_so_in_blocks_and_with_every_feature_tabulated(monkeypatch):
+    monkeypatch.setattr(sampler, "tabulate", lambda *a: likelihood.tabulate(*a[:3], 10**6))
+    assert largest_z_score(8_000, blocks=3) < 4
+
+
+def test_a_birth_that_forgets_the_items_without_the_feature_is_caught(monkeypatch):
+    ratio = buffet.log_birth_ratio
+    monkeypatch.setattr(buffet, "log_birth_ratio", lambda *a: ratio(*a) - math.log1p(-a[0]))
+    assert largest_z_score(4_000) > 4
+
+
+def test_a_likelihood_with_halved_effects_is_caught(monkeypatch):
+    def halved(baseline, odds, *rest):
+        return likelihood.tabulate(baseline, odds**0.5, *rest)
+
+    monkeypatch.setattr(sampler, "tabulate", halved)
+    assert largest_z_score(4_000) > 4

@@ -1,0 +1,39 @@
+"""What several test modules share."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dicast
+from dicast.diagnostics import mixing
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the folder ../shared")
+
+RATINGS_CSV = """item,rater,label
+b,ann,cat
+b,bob,cat
+b,cy,dog
+a,ann,dog
+a,bob,dog
+a,cy,dog
+c,ann,cat
+c,bob,cat
+"""
+
+
+def fit_quietly(ratings, **options):
+    """`dicast.fit` for tests that are not about its warnings; they stay in the summary."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dicast.DicastWarning)
+        return dicast.fit(ratings, progress=False, **options)
+
+
+def z_score(trace, expected, their_error=0.0):
+    """How many Monte Carlo standard errors the mean of a chain's `trace` is from `expected`."""
+    trace = np.asarray(trace, float)
+    ess = mixing(trace[None]).ess or 1.0
+    error = np.sqrt(trace.var() / min(ess, len(trace)) + their_error**2)
+    return (trace.mean() - expected) / max(error, 1e-9)

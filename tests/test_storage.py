@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import h5netcdf
+import polars as pl
+import pytest
+import xarray
+from polars.testing import assert_frame_equal
+from support import fit_quietly
+
+import dicast
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture
+def stored(fitted, tmp_path):
+    fitted.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_features_survive_and_xarray_opens_the_file(fitted, stored):
+    assert fitted.latent_features.width > 1
+    assert_frame_equal(dicast.load(stored).latent_features, fitted.latent_features)
+    with xarray.open_dataset(stored, engine="h5netcdf") as data:
+        assert data.attrs["dicast_format_version"] == 1
+        assert data["label_probability"].dims == ("item", "rank")
+
+
+@pytest.mark.parametrize("labels", [["=é", "猫"], [True, False], [0.5, 2.0], [-1, 2**62]])
+def test_names_keep_their_spelling_and_type(tmp_path, labels):
+    ratings = pl.DataFrame({"item": ["007", " 7"], "rater": [1, 2], "label": labels})
+    fit_quietly(ratings, model="majority").save(tmp_path / "out")
+    found = dicast.load(tmp_path / "out").labels
+    assert_frame_equal(found.select("item", "label"), ratings.drop("rater"))
+
+
+def test_a_newer_format_says_to_upgrade(stored):
+    with h5netcdf.File(stored, "a") as file:
+        file.attrs["dicast_format_version"] = 99
+    with pytest.raises(dicast.InputError, match="Upgrade"):
+        dicast.load(stored)
+
+
+def flip_the_middle(data):
+    middle = slice(len(data) // 2, len(data) // 2 + 64)
+    return data[: middle.start] + bytes(255 - byte for byte in data[middle]) + data[middle.stop :]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-999], lambda _: b"text", flip_the_middle])
+def test_a_damaged_file_is_an_input_error(stored, damage):
+    stored.write_bytes(damage(stored.read_bytes()))
+    with pytest.raises(dicast.InputError, match="damaged"):
+        dicast.load(stored)
+
+
+def test_save_replaces_a_fit_but_no_other_file(fitted, stored, ratings_file):
+    fitted.save(stored)
+    with pytest.raises(dicast.InputError, match="not a dicast fit"):
+        fitted.save(ratings_file)
+
+
+@pytest.mark.parametrize("model", ["idbcc", "majority"])
+def test_fits_of_format_1_open_whole(model):
+    """Users have files like these. Never write them again: add new ones for a new format."""
+    folder = FIXTURES / "format-1" / model
+    result = dicast.load(folder)
+    for table in folder.glob("*.csv"):
+        assert_frame_equal(getattr(result, table.stem), pl.read_csv(table), check_dtypes=False)
+    new = pl.DataFrame({"item": "new", "rater": ["r0", "r1", "r2"], "label": "c1"})
+    assert result.predict(new)["label"].to_list() == ["c1"]
