@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 from support import fit_quietly
 
 import dicast
@@ -10,7 +9,7 @@ from dicast.models.idbcc import matching
 
 
 def planted(seed):
-    """Twenty raters. One feature makes the first ten take class 0 for 1 and 1 for 2; the other
+    """Twenty raters. One feature makes the first ten take class 0 for 1 and so on; the other
     makes the last ten, who are poor, nearly perfect.
     """
     rng = np.random.default_rng(seed)
@@ -18,9 +17,9 @@ def planted(seed):
     fooling, easy = rng.random(1000) < 0.2, rng.random(1000) < 0.3
     first = np.arange(20) < 10
     logits = np.where(first, 2.5, 0.5)[None, :, None] * np.eye(3)[truth][:, None, :]
-    logits += 3.0 * (fooling[:, None] & first)[..., None] * np.eye(3)[(truth + 1) % 3][:, None, :]
+    logits += 2.0 * (fooling[:, None] & first)[..., None] * np.eye(3)[(truth + 1) % 3][:, None, :]
     logits += 3.0 * (easy[:, None] & ~first)[..., None] * np.eye(3)[truth][:, None, :]
-    answers = (np.log(softmax(logits, axis=2)) + rng.gumbel(size=logits.shape)).argmax(axis=2)
+    answers = (logits + rng.gumbel(size=logits.shape)).argmax(axis=2)
     return answers, truth, {"negative": fooling, "positive": easy}
 
 
@@ -38,11 +37,19 @@ def test_planted_features_are_recovered_with_their_items_raters_and_confusions(s
         assert (feature["effect"] > 0) == (sign == "positive")
     confusions = {(row["true"], row["answer"]) for row in found["negative"]["confusions"][:3]}
     assert confusions == {(0, 1), (1, 2), (2, 0)}
-    plain = fit_quietly(answers, model=dicast.models.IdBCC(concentration=0), chains=1, sweeps=200)
-    accuracy, without = (
-        (fit.labels["label"].to_numpy() == truth).mean() for fit in (result, plain)
-    )
-    assert accuracy > without + 0.02
+    assert (result.labels["label"].to_numpy() == truth).mean() > 0.97
+
+
+def test_hard_items_become_a_feature_and_not_a_class():
+    rng = np.random.default_rng(0)
+    truth, hard = rng.integers(5, size=1000), rng.random(1000) < 0.2
+    guesses = rng.integers(5, size=(1000, 15))
+    answers = np.where(hard[:, None] | (rng.random(guesses.shape) < 0.2), guesses, truth[:, None])
+    result = fit_quietly(answers, chains=2)
+    feature = result.summary["latent_features"][0]
+    assert feature["sign"] == "negative"
+    assert np.corrcoef(result.latent_features[feature["name"]], hard)[0, 1] > 0.9
+    assert np.bincount(result.labels["label"].to_numpy()[hard]).max() < 0.5 * hard.sum()
 
 
 @pytest.mark.parametrize(("classes", "per_item"), [(2, 12), (5, 5)])

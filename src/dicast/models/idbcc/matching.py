@@ -59,9 +59,11 @@ class Track:
 
     @property
     def positive(self) -> bool:
-        """The sign that most draws gave it; in a tie, the one that names fewer items."""
-        lead = 2 * self.times_positive - len(self.shares)
-        return lead > 0 or (lead == 0 and float(np.mean(self.shares)) < 0.5)
+        """The sign that names the clearly smaller side, or else the one that most draws had."""
+        share = float(np.mean(self.shares))
+        if abs(share - 0.5) > 0.1:
+            return share < 0.5
+        return 2 * self.times_positive > len(self.shares)
 
 
 def merge(tracks: list[Track], others: list[Track]) -> None:

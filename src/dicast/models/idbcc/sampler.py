@@ -21,11 +21,6 @@ from dicast.numerics.arrays import Floats
 from dicast.numerics.variates import VariancePrior, accept
 from dicast.ratings import Block
 
-_HELD_SWEEPS = 10
-"""At first the labels stay at the vote and no feature is born, so that the baseline can settle.
-
-Otherwise the first features are spent on what the baseline has yet to learn.
-"""
 _PAPER_START_VARIANCE = 5.0
 
 
@@ -90,13 +85,13 @@ class Sampler:
             columns_of(items.membership_probabilities, items.serial, serial),
         )
         # The paper's move needs to know which features are singletons, so it has sweeps to itself.
-        if self.taylor_births and sweep.number % 2 and not _held(sweep):
+        if self.taylor_births and sweep.number % 2 and not _births_held(sweep):
             items = taylor.replace_singletons(
                 rng, raters, block, items, self.concentration, self.items, sweep.number
             )
         else:
             log_prior = self.label_prior.log_probabilities(raters.label_prior, block)
-            known = block._replace(gold=items.labels) if _held(sweep) else block
+            known = block._replace(gold=items.labels) if _labels_held(sweep) else block
             evidence = update_items(rng, raters.tables, raters.plan, known, log_prior, items)
         labels = self.label_prior.count(block, items.labels)
         return items, count_block(block, items, evidence, labels, rng)
@@ -116,7 +111,7 @@ class Sampler:
         now = self._update_variance(rng, counts.cells, baseline, features)
         features, odds = now.features, now.feature_odds
         plan = buffet.plan_memberships(rng, features, counts)
-        if not (self.taylor_births or _held(sweep) or max(self.concentration) == 0):
+        if not (self.taylor_births or _births_held(sweep) or max(self.concentration) == 0):
             features, plan = buffet.propose(
                 rng, features, plan, now.variance, self.items, sweep.number + 1
             )
@@ -164,5 +159,14 @@ class Sampler:
         return scaled if accept(rng, log_ratio) else now
 
 
-def _held(sweep: Sweep) -> bool:
-    return sweep.number < min(_HELD_SWEEPS, sweep.warmup // 2)
+def _births_held(sweep: Sweep) -> bool:
+    """The baseline settles first, or features would be spent on what it has yet to learn."""
+    return sweep.number < min(10, sweep.warmup // 8)
+
+
+def _labels_held(sweep: Sweep) -> bool:
+    """Labels stay at the vote until features have had time to appear.
+
+    Otherwise the hard items gather in one class, and no later move gets them out again.
+    """
+    return sweep.number < sweep.warmup // 4
