@@ -73,13 +73,12 @@ def raters_held_fixed(monkeypatch):
     def effects(rng, positive, *_):
         return np.array([EFFECTS[sign] for sign in positive]).reshape(-1, RATERS, 2, 2)
 
-    def scored(self, rng, cells, baseline, features):
-        return sampler._Scored.of(cells, baseline._replace(deviation=BASELINE), features, 1.0)
-
     monkeypatch.setattr(buffet, "draw_effects", effects)
     monkeypatch.setattr(sampler, "update_effects", lambda rng, c, b, features, v: (features, None))
-    monkeypatch.setattr(sampler, "update_separate", lambda rng, baseline, *_: baseline)
-    monkeypatch.setattr(sampler.Sampler, "_update_variance", scored)
+    monkeypatch.setattr(
+        sampler, "update_separate", lambda rng, b, *_: b._replace(deviation=BASELINE)
+    )
+    monkeypatch.setattr(sampler.Sampler, "_rescale", lambda self, rng, c, now: (now, (0.0, None)))
 
 
 def largest_z_score(sweeps, blocks=1):

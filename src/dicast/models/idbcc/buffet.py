@@ -51,8 +51,8 @@ def new_features(
     return Features(serial, positive, np.zeros(len(serial)), np.zeros_like(serial), effects)
 
 
-def logit(weight: Floats) -> Floats:
-    return np.log(weight) - np.log1p(-weight)
+def prior_odds(weight: Floats) -> Floats:
+    return weight / (1 - weight)
 
 
 def _inside(weight: Floats) -> Floats:
@@ -64,7 +64,7 @@ def plan_memberships(rng: Generator, features: Features, counts: Counts) -> Plan
     """A plan without a trial."""
     count = len(features.serial)
     paired = int(rng.integers(count)) if count else NONE
-    return Plan(logit(features.weight) - counts.wait, counts.anchor, paired)
+    return Plan(prior_odds(features.weight) * np.exp(-counts.wait), counts.anchor, paired)
 
 
 def propose(
@@ -77,14 +77,14 @@ def propose(
             return features, plan
         trial = int(rng.integers(count))
         paired = NONE if trial == plan.paired else plan.paired
-        own = float(logit(features.weight)[trial])
-        return features, Plan(plan.log_odds, plan.anchor, paired, trial, own)
+        own = float(prior_odds(features.weight)[trial])
+        return features, Plan(plan.odds, plan.anchor, paired, trial, own)
     serial = serial_of(sweep, items, 0, rng.random() < 0.5)
     # Weights from one item's worth to all of them are about equally likely on the log scale.
     weight = _inside(np.expm1(rng.random(1) * math.log1p(items)) / items)
     new = new_features(rng, serial, features.effects.shape[1:], variance)._replace(weight=weight)
-    log_odds, anchor = np.append(plan.log_odds, logit(weight)), np.append(plan.anchor, NONE)
-    return features.joined(new), Plan(log_odds, anchor, plan.paired, count, float(log_odds[-1]))
+    odds, anchor = np.append(plan.odds, prior_odds(weight)), np.append(plan.anchor, NONE)
+    return features.joined(new), Plan(odds, anchor, plan.paired, count, float(odds[-1]))
 
 
 def settle(

@@ -50,12 +50,10 @@ def count_block(
     block: Block, items: Items, evidence: float, labels: Floats, rng: Generator
 ) -> Counts:
     group, first = _group(items.labels, items.membership)
-    cells = _tally_cells(
-        items.labels[first],
-        items.membership[first],
-        (block.rater_start, group[block.rated_item], block.rated_answer, np.empty(0, np.int64)),
-        items.label_probabilities.shape[1],
-    )
+    once = np.empty(0, np.int64)
+    entries = _Entries(block.rater_start, block.rated_item, group, block.rated_answer, once)
+    classes = items.label_probabilities.shape[1]
+    cells = _tally_cells(items.labels[first], items.membership[first], entries, classes)
     size, member = _choose_members(items.membership, rng.random(len(items.serial)))
     wait = np.where(size > 0, rng.standard_exponential(len(size)) / np.maximum(size, 1), np.inf)
     anchor = np.where(size > 0, block.first + member, NONE)
@@ -94,62 +92,78 @@ def _add_cells(parts: Sequence[Cells], membership: Flags, classes: int) -> Cells
         # A mistake is entered once under its answer and taken once from the right answer's total.
         cell_rater = np.repeat(raters, np.diff(part.start))
         rater = np.repeat(raters, np.diff(part.mistake_start))
-        group, wrong = renumbered[base + part.group], renumbered[base + part.mistake_group]
+        group, wrong = base + part.group, base + part.mistake_group
         rows.append((cell_rater, group, part.label[part.group], part.total))
         rows.append((rater, wrong, part.mistake_answer, part.mistake_total))
         rows.append((rater, wrong, part.label[part.mistake_group], -part.mistake_total))
         base += len(part.label)
     rater, group, answer, total = (np.concatenate(column) for column in zip(*rows, strict=True))
     order = np.argsort(rater, kind="stable")
-    entries = (offsets(rater, len(raters)), group[order], answer[order], total[order])
+    start = offsets(rater, len(raters))
+    entries = _Entries(start, group[order], renumbered, answer[order], total[order])
     return _tally_cells(labels[first], membership[first], entries, classes)
 
 
-def _tally_cells(
-    label: Codes, membership: Flags, entries: tuple[Integers, Codes, Codes, Integers], classes: int
-) -> Cells:
-    """Cells from entries sorted by rater: where each rater starts, groups, answers and weights."""
-    start, group, answer, weight = entries
-    cell_start, cell_group, total = _tally(start, group, weight, len(label))
-    key = np.where(answer == label[group], NONE, group * np.int32(classes) + answer)
-    mistake_start, mistake, mistakes = _tally(start, key, weight, len(label) * classes)
-    mistake_group, mistake_answer = np.divmod(mistake, classes)
-    return Cells(
+class _Entries(NamedTuple):
+    """Answers sorted by rater. Entry i is for the group `group[source[i]]`."""
+
+    start: Integers
+    source: Codes
+    group: Codes
+    answer: Codes
+    weight: Integers  # empty where every entry counts once
+
+
+def _tally_cells(label: Codes, membership: Flags, entries: _Entries, classes: int) -> Cells:
+    room, raters = len(entries.answer) + 1, len(entries.start)
+    cells = Cells(
         label,
         membership,
-        cell_start,
-        cell_group,
-        total,
-        mistake_start,
-        mistake_group,
-        mistake_answer,
-        mistakes,
+        np.zeros(raters, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.int64),
+        np.zeros(raters, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room, np.int64),
+    )
+    _tally(entries, cells, np.zeros((len(label), classes), np.int64), np.zeros(len(label), bool))
+    used, wrong = cells.start[-1], cells.mistake_start[-1]
+    return cells._replace(
+        group=cells.group[:used],
+        total=cells.total[:used],
+        mistake_group=cells.mistake_group[:wrong],
+        mistake_answer=cells.mistake_answer[:wrong],
+        mistake_total=cells.mistake_total[:wrong],
     )
 
 
 @compiled
-def _tally(
-    start: Integers, key: Codes, weight: Integers, keys: int
-) -> tuple[Integers, Codes, Integers]:
-    """Within each run of `start`, the keys that occur and their total weights, one where empty."""
-    place = np.empty(keys, np.int64)
-    for index in range(keys):
-        place[index] = NONE
-    new_start = np.empty(start.size, np.int64)
-    distinct, total = np.empty(key.size, np.int32), np.empty(key.size, np.int64)
-    found = 0
-    for run in range(start.size - 1):
-        new_start[run] = found
-        for row in range(start[run], start[run + 1]):
-            if key[row] == NONE:
-                continue
-            if place[key[row]] < new_start[run]:
-                place[key[row]] = found
-                distinct[found], total[found] = key[row], 0
-                found += 1
-            total[place[key[row]]] += weight[row] if weight.size else 1
-    new_start[-1] = found
-    return new_start, distinct[:found], total[:found]
+def _tally(entries: _Entries, cells: Cells, table: Integers, met: Flags) -> None:
+    """Fill `cells`. `table` and `met` are room for one rater, and are all zero between raters.
+
+    Each candidate is written to the next free place, which moves on only if it is wanted. That
+    avoids branches that no processor could predict.
+    """
+    used, wrong = 0, 0
+    for rater in range(entries.start.size - 1):
+        for row in range(entries.start[rater], entries.start[rater + 1]):
+            group = entries.group[entries.source[row]]
+            table[group, entries.answer[row]] += entries.weight[row] if entries.weight.size else 1
+            cells.group[used] = group
+            used += 1 - int(met[group])
+            met[group] = True
+        for cell in range(cells.start[rater], used):
+            group, total = cells.group[cell], 0
+            for answer in range(table.shape[1]):
+                count = table[group, answer]
+                cells.mistake_group[wrong], cells.mistake_answer[wrong] = group, answer
+                cells.mistake_total[wrong] = count
+                wrong += int(count > 0) * int(answer != cells.label[group])
+                total += count
+                table[group, answer] = 0
+            cells.total[cell], met[group] = total, False
+        cells.start[rater + 1], cells.mistake_start[rater + 1] = used, wrong
 
 
 @compiled

@@ -74,26 +74,48 @@ def _update_raters(
     work: _Work,
 ) -> None:
     for rater in range(len(baseline)):
-        first = cells.start[rater]
-        for cell in range(first, cells.start[rater + 1]):
-            rate = work.rate[cell - first]
-            normaliser = _cell_odds(cells, baseline, odds, rater, cell, rate)
-            gamma = rng.standard_gamma(float(cells.total[cell])) / normaliser
-            for answer in range(rate.size):
-                rate[answer] *= gamma
-            rate[cells.label[cells.group[cell]]] = 0.0
+        _draw_rates(rng, cells, baseline, odds, rater, work.rate)
         for feature in range(len(odds)):
-            _gather(cells, rater, feature, work.rate, work.seen, work.expected)
-            if features.positive[feature]:
-                _update_diagonal(rng, features.effects[feature, rater], variance, work)
-            else:
-                _update_off_diagonal(rng, features.effects[feature, rater], variance, work)
-            for cell in range(first, cells.start[rater + 1]):
-                if cells.membership[cells.group[cell], feature]:
-                    label = cells.label[cells.group[cell]]
-                    for answer in range(work.rate.shape[1]):
-                        work.rate[cell - first, answer] *= work.growth[label, answer]
+            _update_feature(rng, cells, features, variance, rater, feature, work)
         _gather(cells, rater, len(odds), work.rate, mistakes.seen[rater], mistakes.expected[rater])
+
+
+@inner
+def _draw_rates(
+    rng: Generator, cells: Cells, baseline: Floats, odds: Floats, rater: int, rates: Floats
+) -> None:
+    """The Poisson rate of each wrong answer in each of the rater's cells."""
+    for cell in range(cells.start[rater], cells.start[rater + 1]):
+        rate = rates[cell - cells.start[rater]]
+        normaliser = _cell_odds(cells, baseline, odds, rater, cell, rate)
+        gamma = rng.standard_gamma(float(cells.total[cell])) / normaliser
+        for answer in range(rate.size):
+            rate[answer] *= gamma
+        rate[cells.label[cells.group[cell]]] = 0.0
+
+
+@inner
+def _update_feature(
+    rng: Generator,
+    cells: Cells,
+    features: Features,
+    variance: float,
+    rater: int,
+    feature: int,
+    work: _Work,
+) -> None:
+    """One feature's effects on one rater, and the rates that depend on them."""
+    _gather(cells, rater, feature, work.rate, work.seen, work.expected)
+    if features.positive[feature]:
+        _update_diagonal(rng, features.effects[feature, rater], variance, work)
+    else:
+        _update_off_diagonal(rng, features.effects[feature, rater], variance, work)
+    for cell in range(cells.start[rater], cells.start[rater + 1]):
+        if cells.membership[cells.group[cell], feature]:
+            rate = work.rate[cell - cells.start[rater]]
+            growth = work.growth[cells.label[cells.group[cell]]]
+            for answer in range(rate.size):
+                rate[answer] *= growth[answer]
 
 
 @inner

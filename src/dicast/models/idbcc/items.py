@@ -5,7 +5,15 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from dicast.models.idbcc.likelihood import log_likelihood, pattern_of
+from dicast.models.idbcc.likelihood import (
+    Lookup,
+    Pattern,
+    flipped,
+    likelihood,
+    log_unit,
+    lookup_for,
+    pattern_of,
+)
 from dicast.models.idbcc.state import NONE, Items, Plan, Tables
 from dicast.numerics.arrays import Floats, Integers
 from dicast.numerics.compile import compiled, inner
@@ -23,7 +31,6 @@ def start_items(rng: Generator, block: Block, classes: int, features: int) -> It
     return Items(labels, np.arange(features), np.zeros(shape, bool), chosen, np.zeros(shape))
 
 
-@compiled
 def update_items(
     rng: Generator, tables: Tables, plan: Plan, block: Block, log_prior: Floats, items: Items
 ) -> float:
@@ -32,81 +39,81 @@ def update_items(
     Returns the sum over items of `log(1 + odds)`, where `odds` are those of having the feature on
     trial. That feature comes last, so the sum is for the state in which the others are left.
     """
-    features, classes = plan.log_odds.size, log_prior.shape[1]
-    rare = np.empty(features + 1, np.int64)
-    work = np.empty((2, 2 * classes))
+    order = np.roll(np.arange(len(plan.odds)), -plan.trial - 1)
+    order, work = order[order != plan.paired], np.empty((2, 2 * log_prior.shape[1]))
+    return _update_items(
+        rng, lookup_for(tables, block), plan, order, np.exp(log_prior), items, work
+    )
+
+
+@compiled
+def _update_items(
+    rng: Generator,
+    lookup: Lookup,
+    plan: Plan,
+    order: Integers,
+    prior: Floats,
+    items: Items,
+    work: Floats,
+) -> float:
     evidence = 0.0
     for item in range(items.labels.size):
-        prior = log_prior[item if len(log_prior) > 1 else 0]
-        present = _update_label(rng, tables, plan, block, prior, items, item, rare, work)
-        for step in range(features):
-            feature = (plan.trial + 1 + step) % features
-            if feature == plan.paired:
-                continue
-            had = items.membership[item, feature]
-            items.membership[item, feature] = not had
-            pattern = pattern_of(tables, items.membership, item, rare)
-            flipped = log_likelihood(tables, block, item, pattern, rare, items.labels[item])
-            gain = present - flipped if had else flipped - present
-            probability = 1.0 / (1.0 + math.exp(-gain - plan.log_odds[feature]))
+        shares = prior[item if len(prior) > 1 else 0]
+        pattern, present, unit = _update_label(rng, lookup, plan, shares, items, item, work)
+        for step in range(order.size):
+            feature = order[step]
+            had, other = items.membership[item, feature], flipped(lookup, pattern, feature)
+            otherwise = likelihood(lookup, item, other, items.labels[item], unit)
+            having, without = (present, otherwise) if had else (otherwise, present)
+            weight = having * plan.odds[feature]
+            probability = weight / (weight + without)
             if feature == plan.trial:
-                log_odds = gain + plan.trial_log_odds
-                evidence += max(log_odds, 0.0) + math.log1p(math.exp(-abs(log_odds)))
-            if plan.anchor[feature] == block.first + item:
+                evidence += math.log(1.0 + having * plan.trial_odds / without)
+            if plan.anchor[feature] == lookup.block.first + item:
                 probability = 1.0
             has = rng.random() < probability
             items.membership[item, feature] = has
             items.membership_probabilities[item, feature] = probability
-            present = present if has == had else flipped
+            if has != had:
+                pattern, present = other, otherwise
     return evidence
 
 
 @inner
 def _update_label(
-    rng: Generator,
-    tables: Tables,
-    plan: Plan,
-    block: Block,
-    log_prior: Floats,
-    items: Items,
-    item: int,
-    rare: Integers,
-    work: Floats,
-) -> float:
-    """Draw the label together with the paired feature; returns the new log likelihood.
+    rng: Generator, lookup: Lookup, plan: Plan, prior: Floats, items: Items, item: int, work: Floats
+) -> tuple[Pattern, float, float]:
+    """Draw the label with the paired feature; returns the pattern, its likelihood and the unit.
 
     "The vote is right" and "a feature fooled the raters" are two states that no change of the
     label alone, or of the feature alone, connects when an item has many ratings.
     """
-    classes, gold = log_prior.size, block.gold[item]
-    likelihood, weight = work[0], work[1]
-    paired = plan.paired != NONE and plan.anchor[plan.paired] != block.first + item
-    states = 2 * classes if paired else classes
-    top = -math.inf
-    for has in range(2 if paired else 1):
-        if paired:
-            items.membership[item, plan.paired] = has == 1
-        pattern = pattern_of(tables, items.membership, item, rare)
-        offset = plan.log_odds[plan.paired] if has else 0.0
-        for label in range(classes):
-            state = has * classes + label
-            weight[state] = -math.inf
-            if gold == UNKNOWN or gold == label:  # noqa: SIM109
-                likelihood[state] = log_likelihood(tables, block, item, pattern, rare, label)
-                weight[state] = likelihood[state] + log_prior[label] + offset
-            top = max(top, weight[state])
-    total = 0.0
+    classes, gold = prior.size, lookup.block.gold[item]
+    likelihoods, weights = work[0], work[1]
+    paired = plan.paired != NONE and plan.anchor[plan.paired] != lookup.block.first + item
+    pattern = pattern_of(lookup, items.membership[item])
+    unit = log_unit(lookup, item, pattern, items.labels[item])
+    other = flipped(lookup, pattern, plan.paired) if paired else pattern
+    had = paired and items.membership[item, plan.paired]
+    having, without = (pattern, other) if had else (other, pattern)
+    states, total = 2 * classes if paired else classes, 0.0
     for state in range(states):
-        weight[state] = math.exp(weight[state] - top)
-        total += weight[state]
-    chosen = draw_index(rng, weight[:states], total)
-    with_feature = 0.0
+        has = state >= classes
+        label = state - classes if has else state
+        weights[state] = 0.0
+        if gold == UNKNOWN or gold == label:  # noqa: SIM109
+            likelihoods[state] = likelihood(lookup, item, having if has else without, label, unit)
+            odds = plan.odds[plan.paired] if has else 1.0
+            weights[state] = likelihoods[state] * prior[label] * odds
+        total += weights[state]
+    chosen, scale, with_feature = draw_index(rng, weights[:states], total), 1.0 / total, 0.0
     for label in range(classes):
-        second = weight[classes + label] if paired else 0.0
-        items.label_probabilities[item, label] = (weight[label] + second) / total
+        second = weights[classes + label] * scale if paired else 0.0
+        items.label_probabilities[item, label] = weights[label] * scale + second
         with_feature += second
-    items.labels[item] = chosen - classes if chosen >= classes else chosen
+    has = chosen >= classes
+    items.labels[item] = chosen - classes * int(has)
     if plan.paired != NONE:
-        items.membership[item, plan.paired] = chosen >= classes or not paired
-        items.membership_probabilities[item, plan.paired] = with_feature / total if paired else 1.0
-    return float(likelihood[chosen])
+        items.membership[item, plan.paired] = has or not paired
+        items.membership_probabilities[item, plan.paired] = with_feature if paired else 1.0
+    return having if has else without, likelihoods[chosen], unit

@@ -8,7 +8,7 @@ import numpy as np
 
 from dicast.engine.run import Run
 from dicast.engine.threads import Tick, run_jobs
-from dicast.models.idbcc.buffet import logit
+from dicast.models.idbcc.buffet import prior_odds
 from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.likelihood import confusions_of, odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Features, Plan
@@ -75,7 +75,7 @@ def _predict_block(
         log_prior = np.log(draw.class_shares)[None, :]
         for sweep in range(_SWEEPS):
             paired = sweep % features if features else NONE
-            plan = Plan(logit(draw.weight), np.full(features, NONE), paired)
+            plan = Plan(prior_odds(draw.weight), np.full(features, NONE), paired)
             update_items(rng, tables, plan, block, log_prior, items)
             if sweep >= _WARMUP:
                 total += items.label_probabilities

@@ -22,23 +22,16 @@ from dicast.numerics.variates import VariancePrior, accept
 from dicast.ratings import Block
 
 _PAPER_START_VARIANCE = 5.0
+_RESCALE_EVERY = 4  # sweeps: the move costs two passes over the cells
 
 
-class _Scored(NamedTuple):
-    """The raters' parameters, with what follows from them."""
-
+class _Parameters(NamedTuple):
     baseline: Baseline
     features: Features
     variance: float
-    baseline_odds: Floats
-    feature_odds: Floats
-    log_likelihood: float
-    accuracy: Floats
 
-    @classmethod
-    def of(cls, cells: Cells, baseline: Baseline, features: Features, variance: float) -> "_Scored":
-        odds = odds_of(baseline.logits()), odds_of(features.effects)
-        return cls(baseline, features, variance, *odds, *score(cells, *odds))
+    def odds(self) -> tuple[Floats, Floats]:
+        return odds_of(self.baseline.logits()), odds_of(self.features.effects)
 
 
 @dataclass(frozen=True)
@@ -77,21 +70,19 @@ class Sampler:
         self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
     ) -> tuple[Items, Counts]:
         serial, evidence = raters.features.serial, 0.0
-        items = Items(
-            items.labels.copy(),
-            serial,
-            columns_of(items.membership, items.serial, serial),
-            items.label_probabilities.copy(),
-            columns_of(items.membership_probabilities, items.serial, serial),
-        )
+        membership = columns_of(items.membership, items.serial, serial)
         # The paper's move needs to know which features are singletons, so it has sweeps to itself.
         if self.taylor_births and sweep.number % 2 and not _births_held(sweep):
+            chances = columns_of(items.membership_probabilities, items.serial, serial)
+            items = Items(items.labels, serial, membership, items.label_probabilities, chances)
             items = taylor.replace_singletons(
                 rng, raters, block, items, self.concentration, self.items, sweep.number
             )
         else:
             log_prior = self.label_prior.log_probabilities(raters.label_prior, block)
             known = block._replace(gold=items.labels) if _labels_held(sweep) else block
+            room = np.empty_like(items.label_probabilities), np.empty(membership.shape)
+            items = Items(items.labels.copy(), serial, membership, *room)
             evidence = update_items(rng, raters.tables, raters.plan, known, log_prior, items)
         labels = self.label_prior.count(block, items.labels)
         return items, count_block(block, items, evidence, labels, rng)
@@ -108,55 +99,52 @@ class Sampler:
             baseline = update_pooled(rng, raters.baseline, mistakes)
         else:
             baseline = update_separate(rng, raters.baseline, mistakes, raters.variance)
-        now = self._update_variance(rng, counts.cells, baseline, features)
-        features, odds = now.features, now.feature_odds
+        now = _Parameters(baseline, features, self._draw_variance(rng, baseline, features))
+        scores = raters.log_likelihood, raters.accuracy
+        if sweep.number % _RESCALE_EVERY == 0:
+            now, scores = self._rescale(rng, counts.cells, now)
+        features = now.features
         plan = buffet.plan_memberships(rng, features, counts)
         if not (self.taylor_births or _births_held(sweep) or max(self.concentration) == 0):
             features, plan = buffet.propose(
                 rng, features, plan, now.variance, self.items, sweep.number + 1
             )
-            odds = np.concatenate([odds, odds_of(features.effects[len(odds) :])])
-        return Raters(
-            baseline=now.baseline,
-            features=features,
-            variance=now.variance,
-            label_prior=self.label_prior.update(raters.label_prior, counts.labels, rng),
-            plan=plan,
-            tables=tabulate(now.baseline_odds, odds, features.weight, self.ratings),
-            log_likelihood=now.log_likelihood,
-            accuracy=now.accuracy,
-        )
+        now = now._replace(features=features)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        tables = tabulate(*now.odds(), features.weight, self.ratings)
+        return Raters(*now, label_prior, plan, tables, *scores)
 
-    def _update_variance(
-        self, rng: Generator, cells: Cells, baseline: Baseline, features: Features
-    ) -> _Scored:
-        """Draw the variance given the effects, and then try scaling both together.
-
-        The second step frees the variance from the many effects that no rating bears on.
-        """
-        prior = self.variance_prior
+    def _draw_variance(self, rng: Generator, baseline: Baseline, features: Features) -> float:
         count = self.raters * int(free_entries(features.positive, self.classes).sum())
         squares = float(np.square(features.effects).sum())
         if not self.pooled:
             count += baseline.deviation.size
             squares += float(np.square(baseline.deviation).sum())
-        now = _Scored.of(cells, baseline, features, prior.draw(rng, count, squares))
-        if not count:
-            return now
+        return self.variance_prior.draw(rng, count, squares)
+
+    def _rescale(
+        self, rng: Generator, cells: Cells, now: _Parameters
+    ) -> tuple[_Parameters, tuple[float, Floats]]:
+        """A Metropolis step that scales the effects along with their standard deviation.
+
+        It frees the variance from the many effects that no rating bears on. Also returns `score`.
+        """
+        prior, (baseline, features, variance) = self.variance_prior, now
+        scores = score(cells, *now.odds())
+        if self.pooled and not len(features.serial):
+            return now, scores
         # Steps of very different sizes, because the right one depends on the amount of data.
-        stretch = math.exp(
-            rng.standard_normal() * 0.02 ** rng.random() / math.sqrt(prior.shape + 9)
-        )
-        spread = math.sqrt(now.variance)
+        step = 0.02 ** rng.random() / math.sqrt(prior.shape + 9)
+        stretch, spread = math.exp(step * rng.standard_normal()), math.sqrt(variance)
         log_ratio = math.log(stretch) + (
             prior.log_density_of_spread(spread * stretch) - prior.log_density_of_spread(spread)
         )
         if not self.pooled:
             baseline = baseline._replace(deviation=baseline.deviation * stretch)
         features = features._replace(effects=features.effects * stretch)
-        scaled = _Scored.of(cells, baseline, features, now.variance * stretch**2)
-        log_ratio += scaled.log_likelihood - now.log_likelihood
-        return scaled if accept(rng, log_ratio) else now
+        scaled = _Parameters(baseline, features, variance * stretch**2)
+        theirs = score(cells, *scaled.odds())
+        return (scaled, theirs) if accept(rng, log_ratio + theirs[0] - scores[0]) else (now, scores)
 
 
 def _births_held(sweep: Sweep) -> bool:

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicast.models.idbcc.baseline import Baseline
-from dicast.numerics.arrays import Codes, Flags, Floats, Integers
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers, Singles
 
 NONE = -1
 """In place of the index of a feature or an item, where there is none."""
@@ -43,18 +43,18 @@ class Features(NamedTuple):
 class Plan(NamedTuple):
     """What the next update of the items does with each feature. `buffet` says why it is exact."""
 
-    log_odds: Floats  # of membership, before the ratings are seen
+    odds: Floats  # of membership, before the ratings are seen
     anchor: Integers  # the one item that may not give the feature up, or NONE
     paired: int  # the feature that is drawn together with the label, or NONE
     trial: int = NONE  # the feature whose birth or death is proposed
-    trial_log_odds: float = 0.0  # of its weight alone, without the anchor's wait
+    trial_odds: float = 0.0  # of its weight alone, without the anchor's wait
 
 
 class Tables(NamedTuple):
     """Answer probabilities, tabulated for every combination of the commonest features."""
 
-    probability: Floats  # combination x rater x true class x answer
-    log_probability: Floats  # combination x rater x answer x true class
+    rows: Floats  # odds: combination x rater x true class x answer
+    by_answer: Singles  # probabilities: combination x rater x answer x true class
     bit: Integers  # each feature's bit in a combination, or zero where it is left out
     odds: Floats  # feature x rater x true class x answer
 
@@ -68,7 +68,7 @@ class Raters(NamedTuple):
     label_prior: Floats
     plan: Plan
     tables: Tables
-    log_likelihood: float
+    log_likelihood: float  # this and the next are renewed every few sweeps
     accuracy: Floats  # each rater's chance of being right, averaged over the items they rated
 
     def settled_features(self) -> Features:

@@ -68,7 +68,7 @@ def _logit_of_right_answer(
     raters: Raters, block: Block, items: Items, membership: Flags, item: np.ndarray
 ) -> Floats:
     label = items.labels[item]
-    odds = raters.tables.probability[0, block.rater, label]
+    odds = raters.tables.rows[0, block.rater, label]
     for feature, effects in enumerate(raters.tables.odds):
         rows = np.flatnonzero(membership[item, feature])
         odds[rows] *= effects[block.rater[rows], label[rows]]
