@@ -41,16 +41,12 @@ def test_a_newer_format_says_to_upgrade(stored):
         dicast.load(stored)
 
 
-def flip_the_middle(data):
-    middle = slice(len(data) // 2, len(data) // 2 + 64)
-    return data[: middle.start] + bytes(255 - byte for byte in data[middle]) + data[middle.stop :]
-
-
-@pytest.mark.parametrize("damage", [lambda data: data[:-999], lambda _: b"text", flip_the_middle])
-def test_a_damaged_file_is_an_input_error(stored, damage):
-    stored.write_bytes(damage(stored.read_bytes()))
-    with pytest.raises(dicast.InputError, match="damaged"):
-        dicast.load(stored)
+def test_a_damaged_file_is_an_input_error(fitted, stored):
+    data, number = stored.read_bytes(), fitted.raters["accuracy"].to_numpy()[0].tobytes()
+    for damaged in (data[:-999], b"text", data.replace(number, bytes(8))):
+        stored.write_bytes(damaged)
+        with pytest.raises(dicast.InputError, match="damaged"):
+            dicast.load(stored)
 
 
 def test_save_replaces_a_fit_but_no_other_file(fitted, stored, ratings_file):

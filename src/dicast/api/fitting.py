@@ -1,6 +1,7 @@
 """The main job: from ratings to a `Result`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -11,6 +12,7 @@ from dicast.api.result import Result
 from dicast.engine.run import Run
 from dicast.io.read import Repeats, add_gold, read_ratings
 from dicast.models.base import Model
+from dicast.models.majority import Majority
 from dicast.models.registry import make_model
 from dicast.ratings import Name
 from dicast.storage import StoredFit
@@ -56,10 +58,12 @@ def fit(
         coded = read_ratings(ratings, notices.add, classes, repeats)
         if gold is not None:
             coded = add_gold(coded, gold, notices.add, closed=classes is not None)
-        if reason := nothing_to_compare(coded):
-            notices.add(reason)
+        if unchecked := nothing_to_compare(coded):
+            notices.add(unchecked)
     with notices:
         posterior = chosen.fit(coded, run)
+        if unchecked:  # a model could overturn a rating only on the strength of its prior
+            posterior = replace(posterior, labels=Majority().fit(coded, run).labels)
         if posterior.convergence is not None:
             notices.messages += posterior.convergence.warnings
     about = {

@@ -3,7 +3,7 @@
 import warnings
 
 from dicast.errors import DicastWarning, quoted
-from dicast.ratings import Ratings
+from dicast.ratings import UNKNOWN, Ratings
 
 
 class Notices:
@@ -30,7 +30,9 @@ def nothing_to_compare(ratings: Ratings) -> str | None:
     if ratings.per_class.max() == len(ratings):
         given = quoted([ratings.classes[ratings.answer[0]]])
         return f"Every rating is {given}, so nothing can be learned about the raters."
-    unchecked = "so nothing checks the labels, and their confidence is only a prior guess."
+    if (ratings.gold != UNKNOWN).any():
+        return None
+    unchecked = "so nothing checks the labels. They pass through, and their confidence is a guess."
     if len(ratings.raters) == 1:
         return f"There is only one rater, {unchecked}"
     same_item = ratings.item[1:] == ratings.item[:-1]

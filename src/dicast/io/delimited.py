@@ -58,8 +58,8 @@ def read_delimited(path: Path, roles: Roles) -> Table:
 
 
 def _unguarded(role: str) -> pl.Expr:
-    """The column without the apostrophe that `csv_writer` puts before a would-be formula."""
-    return pl.col(role).str.replace(r"^'('*(?:\s*[=+\-@]|[\t\r]))", "$1")
+    """The column without padding, or the apostrophe that `csv_writer` puts before a formula."""
+    return pl.col(role).str.strip_chars().str.replace(r"^'('*(?:\s*[=+\-@]|[\t\r]))", "$1")
 
 
 def _read_bytes(path: Path, source: str) -> bytes:
