@@ -87,6 +87,12 @@ def test_rows_without_a_label_are_skipped_and_counted(tmp_path):
     assert "2 rows without a label, the first at line 10" in warning
 
 
+def test_a_full_stop_or_full_width_letters_make_no_new_class(tmp_path):
+    rows, (warning,) = read(tmp_path, CLEAN + "d,ann,dog.\nd,bob,\uff44og\n")
+    assert [row[2] for row in rows[-2:]] == ["dog", "dog"]
+    assert "'dog.'" in warning
+
+
 def test_spellings_of_a_label_merge_unless_declared(tmp_path):
     content = "item,rater,label\n1,a,Ham\n1,b,ham\n1,c,ham \n2,a,1.0\n2,b,1.0\n2,c,1\n"
     rows, (warning,) = read(tmp_path, content)

@@ -92,7 +92,8 @@ def _decode(data: bytes, source: str) -> str:
         text = text.replace("\ufeff", "").removesuffix("\x1a")
         return re.sub("\r+\n|\r", "\n", text) if "\r" in text else text
     raise InputError(
-        f"{source} holds binary data, or text in an unknown encoding. Save it as CSV in UTF-8."
+        f"{source} holds binary data such as NUL bytes, or text in an unknown encoding. "
+        "Save it as CSV in UTF-8."
     )
 
 

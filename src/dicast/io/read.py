@@ -126,7 +126,7 @@ def _code_labels(
             )
         if merged:
             warn(
-                "Labels that differ only in letter case or spaces count as one class: "
+                "Labels that differ only in case, width, spaces or a full stop count as one class: "
                 f"{'; '.join(quoted(group) for group in merged[:5])}. "
                 "Declare the classes to keep them apart."
             )

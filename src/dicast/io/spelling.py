@@ -46,8 +46,9 @@ def find_ids(texts: Iterable[str], known: Iterable[object]) -> Codes:
 
 
 def label_key(text: str) -> str:
-    """Labels are also the same if they differ only in letter case, or as 1 does from 1.0."""
-    key = unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+    """Labels are also the same if they differ only as "Yes." does from "yes", or 1.0 from 1."""
+    key = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
+    key = re.sub(r"(?<=[^\W\d])\.$", "", key)
     whole = _WHOLE.fullmatch(key)
     if whole:
         return whole[1] or whole[2]
@@ -70,7 +71,7 @@ def merge_labels(texts: pl.Series) -> tuple[list[str], list[list[str]]]:
         spellings[label_key(text)].append(text)
     merged = []
     for key, group in spellings.items():
-        if len(group) > 1 and _NUMBER.fullmatch(key):
+        if len(group) > 1 and _NUMBER.fullmatch(key) and "".join(group).isascii():
             group.sort(key=len)
         elif len(group) > 1:
             merged.append(group)

@@ -9,9 +9,9 @@ respect that exactly.
 the least the anchor. Given the anchor and its wait, the anchor stays a member, and every other item
 is one independently, with its prior odds multiplied by `exp(-wait)`.
 
-**Births and deaths.** Each sweep puts one feature on trial: an old one, or a new one with a proposed
-weight and effects from their prior. The update of the items sums its memberships out as it goes,
-so a Metropolis test can accept or refuse the feature whole, however many items have it.
+**Births and deaths.** Each sweep puts one feature on trial: an old one, or a new one with a
+proposed weight and effects from their prior. The update of the items sums its memberships out as it
+goes, so a Metropolis test can accept or refuse the feature whole, however many items have it.
 """
 
 import math

@@ -47,12 +47,12 @@ class IdBCC(Model):
 
     name: ClassVar[str] = "idbcc"
 
-    concentration: float = 0.003
+    concentration: float = 0.005
     negative_concentration: float | None = None
     baseline: Literal["pooled", "paper"] = "pooled"
     class_shares: Literal["learned", "equal"] = "learned"
-    variance_shape: float = 80.0
-    variance_scale: float = 24.0
+    variance_shape: float = 130.0
+    variance_scale: float = 39.0
     births: Literal["exact", "taylor"] = "exact"
     warmup: float = 0.4
 
