@@ -14,7 +14,7 @@ def ratings_file(tmp_path):
 @pytest.fixture(scope="session")
 def simulated():
     return dicast.simulate(
-        items=400, raters=12, classes=3, per_item=10, latent_features=1, strength=2
+        items=500, raters=12, classes=3, per_item=12, accuracy=0.9, latent_features=1
     )
 
 
