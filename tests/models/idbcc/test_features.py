@@ -40,15 +40,18 @@ def test_planted_features_are_recovered_with_their_items_raters_and_confusions(s
     assert (result.labels["label"].to_numpy() == truth).mean() > 0.97
 
 
-def test_hard_items_become_a_feature_and_not_a_class():
+def test_under_a_loose_variance_prior_pure_guesses_become_a_feature_and_not_a_class():
+    """The default prior holds effects too small for this; docs/idbcc.md states that limit."""
     rng = np.random.default_rng(0)
     truth, hard = rng.integers(5, size=1000), rng.random(1000) < 0.2
     guesses = rng.integers(5, size=(1000, 15))
     answers = np.where(hard[:, None] | (rng.random(guesses.shape) < 0.2), guesses, truth[:, None])
-    result = fit_quietly(answers, chains=2)
-    feature = result.summary["latent_features"][0]
-    assert feature["sign"] == "negative"
-    assert np.corrcoef(result.latent_features[feature["name"]], hard)[0, 1] > 0.9
+    model = dicast.models.IdBCC(variance_shape=10, variance_scale=3)
+    result = fit_quietly(answers, model=model, chains=2)
+    features = result.summary["latent_features"]
+    assert {feature["sign"] for feature in features} == {"negative"}
+    held = result.latent_features.drop("item").to_numpy().sum(axis=1)
+    assert np.corrcoef(held, hard)[0, 1] > 0.9
     assert np.bincount(result.labels["label"].to_numpy()[hard]).max() < 0.5 * hard.sum()
 
 

@@ -155,6 +155,6 @@ def _births_held(sweep: Sweep) -> bool:
 def _labels_held(sweep: Sweep) -> bool:
     """Labels stay at the vote until features have had time to appear.
 
-    Otherwise the hard items gather in one class, and no later move gets them out again.
+    Otherwise the hard items tend to gather in one class, which no later move undoes.
     """
     return sweep.number < sweep.warmup // 4
