@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from crowdkit.aggregation import DawidSkene
+from common import for_crowd_kit, peer_iteration, seconds
 from threadpoolctl import threadpool_limits
 
 import dicast
@@ -23,25 +23,8 @@ from dicast.engine.run import Run
 from dicast.io.read import read_ratings
 
 SIZE = {"items": 20_000, "raters": 100, "classes": 5, "per_item": 5, "latent_features": 3}
-WARMUP, ROUNDS, SWEEPS_A_ROUND, ITERATIONS_A_ROUND = 300, 7, 40, 10
+WARMUP, ROUNDS, SWEEPS_A_ROUND = 300, 7, 40
 WATCHED_ITEMS = 200
-
-
-def seconds(work):
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
-def peer_iteration(frame):
-    """One iteration's time, as the difference between a longer fit and a shorter one."""
-
-    def fit(iterations):
-        fitted = DawidSkene(n_iter=iterations, tol=-np.inf).fit(frame)
-        assert len(fitted.loss_history_) == iterations
-
-    longer, shorter = (seconds(partial(fit, count)) for count in (1 + ITERATIONS_A_ROUND, 1))
-    return (longer - shorter) / ITERATIONS_A_ROUND
 
 
 def compare_sweeps(ratings, frame):
@@ -130,7 +113,7 @@ def main():
     warnings.simplefilter("ignore")
     table = dicast.simulate(**SIZE).ratings
     ratings = read_ratings(table, print)
-    frame = table.rename({"item": "task", "rater": "worker"}).to_pandas()
+    frame = for_crowd_kit(table)
     print(f"{len(ratings):,} ratings: {SIZE}")
     with threadpool_limits(1):
         compare_sweeps(ratings, frame)

@@ -12,6 +12,7 @@ from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
     from dicast import models
+    from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
     from dicast.api.simulation import simulate
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "Result",
     "__version__",
+    "compare",
     "fit",
     "load",
     "models",
@@ -30,6 +32,7 @@ __all__ = [
 # These need NumPy, Polars and Numba, so they are imported when first used.
 _HOMES = {
     "Result": "api.result",
+    "compare": "api.comparison",
     "fit": "api.fitting",
     "load": "api.result",
     "simulate": "api.simulation",

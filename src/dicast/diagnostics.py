@@ -69,7 +69,7 @@ def assess(traces: Mapping[str, Floats], label_probabilities: Sequence[Floats]) 
         subject = "The chains disagree" if agreed else "The chain drifts"
         messages.append(
             f"{subject} on the {worst.replace('_', ' ')} (R-hat {rhats[worst]:.2f}, where up to "
-            f"{RHAT_LIMIT} is good).{agreed or ' So'} what is said of raters and latent features "
+            f"{RHAT_LIMIT} is good).{agreed or ' So'} what is said of raters and items "
             "is approximate. More sweeps may help."
         )
     return Convergence(not messages, share, quantities, messages)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,17 @@ class LabelProbabilities(NamedTuple):
         return result
 
 
+class Variable(NamedTuple):
+    """An array with a name for each axis, as netCDF stores it."""
+
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+    def single(self) -> "Variable":
+        """In single precision, which is plenty for one draw of many."""
+        return Variable(self.dimensions, self.values.astype(np.float32))
+
+
 class Estimate(NamedTuple):
     """Posterior means with the ends of their central 90% intervals."""
 
@@ -49,6 +60,16 @@ class Estimate(NamedTuple):
         """From draws along the first axis."""
         low, high = np.quantile(draws, INTERVAL, axis=0).astype(np.float64)
         return cls(draws.mean(axis=0, dtype=np.float64), low, high)
+
+    @classmethod
+    def of_beta(cls, first: Floats, second: Floats) -> "Estimate":
+        from scipy.special import betaincinv
+
+        low, high = (np.asarray(betaincinv(first, second, level), float) for level in INTERVAL)
+        return cls(first / (first + second), low, high)
+
+    def along(self, dimensions: tuple[str, ...]) -> Variable:
+        return Variable(("estimate", *dimensions), np.array(self))
 
 
 class LatentFeatures(NamedTuple):
@@ -63,11 +84,8 @@ class LatentFeatures(NamedTuple):
     confusion_effect: Floats  # feature x rank: the change in that mistake's probability
 
 
-class Variable(NamedTuple):
-    """An array with a name for each axis, as netCDF stores it."""
-
-    dimensions: tuple[str, ...]
-    values: np.ndarray
+def feature_name(index: int) -> str:
+    return f"feature_{index + 1}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +96,5 @@ class Posterior:
     traces: Mapping[str, Floats] = field(default_factory=dict)  # each chains x draws
     convergence: Convergence | None = None
     features: LatentFeatures | None = None
+    reported: Mapping[str, Variable] = field(default_factory=dict)  # columns, by rater or by item
+    findings: Mapping[str, Any] = field(default_factory=dict)  # for the summary, as JSON holds them

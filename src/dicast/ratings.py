@@ -120,3 +120,10 @@ def count_votes(block: Block, classes: int) -> Floats:
     items = len(block.gold)
     cell = np.repeat(np.arange(items) * classes, np.diff(block.start)) + block.answer
     return np.bincount(cell, minlength=items * classes).reshape(items, classes).astype(np.float64)
+
+
+def vote_shares(block: Block, classes: int) -> Floats:
+    """Each item's share of votes for each class; a gold label gets all of them."""
+    votes, known = count_votes(block, classes), np.flatnonzero(block.gold != UNKNOWN)
+    votes[known] = block.gold[known, None] == np.arange(classes)
+    return np.asarray(votes / votes.sum(axis=1, keepdims=True))

@@ -56,6 +56,8 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         file.attrs["about"] = json.dumps(about)
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
+        file.attrs["findings"] = json.dumps(posterior.findings)
+        file.attrs["reported"] = json.dumps(list(posterior.reported))  # netCDF keeps no order
         axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
         for axis, names in axes.items():
             file.dimensions[axis] = len(names)
@@ -79,11 +81,13 @@ def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
     }
     variables["label"] = Variable(("item", "rank"), posterior.labels.classes)
     variables["label_probability"] = Variable(("item", "rank"), posterior.labels.probabilities)
-    variables["accuracy"] = Variable(("estimate", "rater"), np.array(posterior.accuracy))
+    variables["accuracy"] = posterior.accuracy.along(("rater",))
     for name, trace in posterior.traces.items():
         variables[f"trace_{name}"] = Variable(("chain", "draw"), trace)
     for name, variable in posterior.parameters.items():
         variables[f"parameter_{name}"] = variable
+    for name, variable in posterior.reported.items():
+        variables[f"reported_{name}"] = variable
     if posterior.features is not None:
         for name, axes in _FEATURES.items():
             variables[f"feature_{name}"] = Variable(axes, getattr(posterior.features, name))
@@ -139,6 +143,7 @@ def _read_version_1(file: Any) -> StoredFit:
         convergence = Convergence(**verdict)
     if found := {name: variable.values for name, variable in prefixed("feature_").items()}:
         features = LatentFeatures(**{**found, "positive": found["positive"].astype(bool)})
+    reported = prefixed("reported_")
     posterior = Posterior(
         LabelProbabilities(file["label"][...], file["label_probability"][...]),
         Estimate(*file["accuracy"][...]),
@@ -146,5 +151,7 @@ def _read_version_1(file: Any) -> StoredFit:
         {name: variable.values for name, variable in prefixed("trace_").items()},
         convergence,
         features,
+        {name: reported[name] for name in json.loads(file.attrs.get("reported", "[]"))},
+        json.loads(file.attrs.get("findings", "{}")),
     )
     return StoredFit(ratings, posterior, json.loads(file.attrs["about"]))

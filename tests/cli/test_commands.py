@@ -61,6 +61,28 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
     assert "latent_features.csv" not in snapshot(out)
 
 
+def test_compare_prints_and_writes_one_table(tmp_path, capsys):
+    made, out = tmp_path / "made", tmp_path / "out"
+    sizes = ["--items", 80, "--raters", 6, "--classes", 3, "--per-item", 4]
+    assert dicast("simulate", "mace", *sizes, "--out", made, "--quiet") == 0
+    command = ["compare", made / "ratings.csv", "--models", "majority, mace", "--quiet"]
+    assert dicast(*command, "--truth", made / "truth.csv", "--by", "log-loss", "--out", out) == 0
+    printed, table = capsys.readouterr(), rows(out / "comparison.csv")
+    assert printed.err == ""
+    assert [row["model"] for row in table] == ["mace", "majority"]
+    assert f"mace      {float(table[0]['accuracy']):.3f} (" in printed.out
+    assert dicast(*command, "--folds", 2) == 0
+    assert "held-out ratings" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("model", "words"), [("cbcc", "of raters:"), ("dependent-bcc", "most dependent raters")]
+)
+def test_a_models_own_findings_are_printed(ratings_file, tmp_path, capsys, model, words):
+    assert dicast("fit", ratings_file, "--model", model, "--out", tmp_path / "out", *QUICK) == 0
+    assert words in capsys.readouterr().out
+
+
 def test_without_a_folder_the_labels_are_printed(ratings_file, capsys):
     assert dicast("fit", ratings_file, "--model", "majority", "--classes", '-1,"x,y",dog,cat') == 0
     lines = capsys.readouterr().out.splitlines()
@@ -95,7 +117,7 @@ def test_help_is_light_and_names_every_model():
     imported = set(re.findall(r"\|\s+(\w+)$", done.stderr, re.MULTILINE))
     assert "cyclopts" in imported
     assert not imported & {"numba", "numpy", "polars", "scipy"}
-    assert all(name in done.stdout for name in MODELS)
+    assert set(MODELS) <= set(re.findall(r"[\w-]+", done.stdout))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")

@@ -1,5 +1,7 @@
 """What every registered model must do."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,15 +10,26 @@ from support import fit_quietly
 
 import dicast
 from dicast import ratings as ratings_module
-from dicast.models.registry import MODELS
+from dicast.api.scoring import score_result
+from dicast.engine.run import Run
+from dicast.evaluate import held_out
+from dicast.models.registry import MODELS, make_model
 
 RATINGS = dicast.simulate(items=120, raters=8, classes=3, per_item=5, strength=3).ratings
 
 
-@pytest.fixture(params=sorted(set(MODELS) - {"auto"}))
-def fit(request):
+VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
+
+
+@pytest.fixture(params=[*sorted(set(MODELS) - {"auto"}), *VARIANTS])
+def model(request):
+    return make_model(VARIANTS.get(request.param, request.param))
+
+
+@pytest.fixture
+def fit(model):
     def fit(ratings=RATINGS, **options):
-        return fit_quietly(ratings, model=request.param, **{"chains": 3, "sweeps": 60, **options})
+        return fit_quietly(ratings, model=model, **{"chains": 3, "sweeps": 60, **options})
 
     return fit
 
@@ -28,6 +41,9 @@ def probabilities(labels):
 def assert_same(one, other):
     assert_frame_equal(one.labels.sort("item"), other.labels.sort("item"), check_exact=True)
     assert_frame_equal(one.raters, other.raters, check_exact=True)
+    assert (one.items is None) == (other.items is None)
+    if one.items is not None:
+        assert_frame_equal(one.items.sort("item"), other.items.sort("item"), check_exact=True)
     assert one.summary == other.summary
 
 
@@ -51,6 +67,15 @@ def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit):
     assert result.labels["item"].to_list() == shuffled["item"].unique(maintain_order=True).to_list()
 
 
+def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(fit):
+    renamed = RATINGS.select(
+        item=119 - pl.col("item"), rater=pl.col("rater") * 3 % 8, label=(pl.col("label") + 1) % 3
+    )
+    first, second = (probabilities(fit(sweeps=200, seed=seed).labels) for seed in (0, 1))
+    found = np.roll(probabilities(fit(renamed, sweeps=200).labels), -1, axis=1)
+    assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
+
+
 def test_a_stored_fit_is_whole_and_predicts_the_same(fit, tmp_path):
     result = fit(gold={0: 1})
     result.save(tmp_path / "fit.nc")
@@ -63,6 +88,48 @@ def test_predicting_the_fitted_items_agrees_with_the_fit(fit):
     result = fit(sweeps=300)
     gap = probabilities(result.predict(RATINGS)) - probabilities(result.labels)
     assert np.abs(gap).mean() < 0.02
+
+
+def test_new_raters_count_as_average_ones(fit):
+    new = pl.DataFrame(
+        {"item": [0, 0, 0, 1, 1], "rater": [90, 91, 92, 90, 91], "label": [2, 2, 2, 1, 1]}
+    )
+    with pytest.warns(dicast.DicastWarning, match="not seen 3 raters"):
+        labels = fit().predict(new)
+    assert labels["label"].to_list() == [2, 1]
+    assert labels["confidence"].min() > 0.6
+
+
+def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, monkeypatch):
+    ratings = fit(sweeps=1)._fit.ratings
+    fold = held_out.assign_folds(ratings, 5, np.random.default_rng(0))
+    fold[ratings.rater == 7] = 0  # a rater whom the fit does not see
+    training, query, given = next(held_out.splits(ratings, fold))
+    posterior = model.fit(training, Run(chains=2, sweeps=100))
+    answers = model.predict(posterior, query, Run()).answers
+    np.testing.assert_allclose(answers.sum(axis=1), 1)
+    assert answers.min() >= 0
+    assert answers[np.arange(len(given)), given].mean() > 0.37
+    monkeypatch.setattr(ratings_module, "BLOCK_SIZE", 200)
+    in_blocks = model.predict(posterior, query._replace(ratings=replace(query.ratings)), Run())
+    assert np.abs(in_blocks.answers - answers).mean() < 0.02
+
+
+def test_it_labels_its_own_simulations_no_worse_than_the_vote(model, fit):
+    size = {"items": 500, "raters": 8, "classes": 3, "per_item": 6}
+    if not model.simulates():
+        with pytest.raises(dicast.InputError, match="does not generate"):
+            dicast.simulate(model, **size)
+        return
+    made, poor = (dicast.simulate(model, **size, accuracy=level) for level in (0.8, 0.4))
+    good_share, poor_share = (
+        (each.ratings["label"] == each.truth["truth"].gather(each.ratings["item"])).mean()
+        for each in (made, poor)
+    )
+    assert good_share > poor_share + 0.1
+    vote = score_result(fit_quietly(made.ratings, model="majority"), made.truth)
+    ours = score_result(fit(made.ratings, chains=2, sweeps=150), made.truth)
+    assert ours.accuracy > vote.accuracy - 0.02
 
 
 def test_gold_is_honoured(fit):
@@ -86,11 +153,17 @@ def test_labels_pass_through_where_nothing_checks_them(fit, answers, warning):
 
 def test_many_classes_give_the_top_five(fit):
     answers = np.repeat(np.arange(60)[:, None], 4, axis=1)
-    labels = fit(answers, chains=1, sweeps=30).labels
+    labels = fit(answers, chains=1, sweeps=10).labels
     assert labels["label"].to_list() == list(range(60))
     assert labels.columns[3:] == [
         f"{name}_{n}" for n in range(2, 6) for name in ("label", "confidence")
     ]
+
+
+def test_a_declared_class_that_nobody_used_is_the_least_likely(fit):
+    shares = probabilities(fit(classes=[0, 1, 2, 3]).labels).mean(axis=0)
+    assert shares.sum() == pytest.approx(1)
+    assert shares.argmin() == 3
 
 
 def test_a_single_sweep_gives_a_result(fit):

@@ -1,18 +1,17 @@
 """The main job: from ratings to a `Result`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 
 from dicast._version import VERSION
-from dicast.api.notices import Notices, nothing_to_compare
+from dicast.api.notices import Notices
 from dicast.api.result import Result
 from dicast.engine.run import Run
-from dicast.io.read import Repeats, add_gold, read_ratings
+from dicast.io.read import Repeats, read_with_gold
 from dicast.models.base import Model
-from dicast.models.majority import Majority
+from dicast.models.fitting import fit_model, nothing_to_compare
 from dicast.models.registry import make_model
 from dicast.ratings import Name
 from dicast.storage import StoredFit
@@ -45,8 +44,9 @@ def fit(
             answer once, "keep" counts them all, and "first" and "last" count that one only. The
             default is "dedupe" with a warning.
         seed: The same seed gives the same result, on any number of threads.
-        chains: The number of chains. The default is the model's.
-        sweeps: The length of each chain, warm-up included. The default is the model's.
+        chains: The number of chains, or of restarts. The default is the model's.
+        sweeps: The length of each chain, warm-up included, or the most iterations. The default is
+            the model's.
         threads: The most threads to use. The default is one for each core.
         progress: Whether long work shows its progress on standard error.
 
@@ -55,15 +55,11 @@ def fit(
     """
     chosen, run = make_model(model), Run(seed, chains, sweeps, threads, progress)
     with Notices() as notices:
-        coded = read_ratings(ratings, notices.add, classes, repeats)
-        if gold is not None:
-            coded = add_gold(coded, gold, notices.add, closed=classes is not None)
+        coded = read_with_gold(ratings, gold, notices.add, classes, repeats)
         if unchecked := nothing_to_compare(coded):
             notices.add(unchecked)
     with notices:
-        posterior = chosen.fit(coded, run)
-        if unchecked:  # a model could overturn a rating only on the strength of its prior
-            posterior = replace(posterior, labels=Majority().fit(coded, run).labels)
+        posterior = fit_model(chosen, coded, run)
         if posterior.convergence is not None:
             notices.messages += posterior.convergence.warnings
     about = {

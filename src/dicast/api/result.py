@@ -19,6 +19,7 @@ from dicast.io import spelling
 from dicast.io.csv_writer import to_csv
 from dicast.io.folder import check_folder, staging, write_folder
 from dicast.io.read import Repeats, read_ratings
+from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.posterior import LabelProbabilities
 from dicast.ratings import UNKNOWN
@@ -28,7 +29,7 @@ Frame = Any
 """A pandas frame where the ratings came as one, and a Polars frame otherwise."""
 
 FIT_FILE, SUMMARY_FILE = "fit.nc", "summary.json"
-FILES = ("labels.csv", "raters.csv", "latent_features.csv", FIT_FILE)
+FILES = ("labels.csv", "raters.csv", "items.csv", "latent_features.csv", FIT_FILE)
 
 
 class Result:
@@ -46,6 +47,12 @@ class Result:
     def raters(self) -> Frame:
         """Each rater's accuracy with a 90% interval, and what the model adds."""
         return as_frame(self._raters(), pandas=self._pandas)
+
+    @cached_property
+    def items(self) -> Frame | None:
+        """Each item's difficulty and the like; None for a model without such parameters."""
+        table = self._items()
+        return None if table is None else as_frame(table, pandas=self._pandas)
 
     @cached_property
     def latent_features(self) -> Frame | None:
@@ -76,7 +83,7 @@ class Result:
             }
         if posterior.features is not None:
             summary["latent_features"] = tables.describe_features(ratings, posterior.features)
-        return summary
+        return summary | copy.deepcopy(dict(posterior.findings))
 
     def predict(
         self, ratings: Any, *, repeats: Repeats | None = None, progress: bool = False
@@ -95,7 +102,8 @@ class Result:
                     f"({quoted(strangers)}), and takes such raters to be average."
                 )
         model = make_model(about["model"], about["settings"])
-        probabilities = model.predict(posterior, new, known, Run(about["seed"], progress=progress))
+        run = Run(about["seed"], progress=progress)
+        probabilities = model.predict(posterior, Query(new, known), run).labels
         table = tables.labels_table(new, LabelProbabilities.of(probabilities, fitted.per_class))
         return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
 
@@ -131,6 +139,9 @@ class Result:
     def _raters(self) -> pl.DataFrame:
         return tables.raters_table(self._fit.ratings, self._fit.posterior)
 
+    def _items(self) -> pl.DataFrame | None:
+        return tables.items_table(self._fit.ratings, self._fit.posterior)
+
     def _latent_features(self) -> pl.DataFrame | None:
         features = self._fit.posterior.features
         return None if features is None else tables.membership_table(self._fit.ratings, features)
@@ -142,7 +153,7 @@ def check_result_folder(folder: Path, inputs: Sequence[Path] = ()) -> None:
 
 
 def write_result(result: Result, folder: Path) -> None:
-    frames = (result._labels(), result._raters(), result._latent_features())
+    frames = (result._labels(), result._raters(), result._items(), result._latent_features())
     texts = [None if frame is None else to_csv(frame) for frame in frames]
     contents: Sequence[Any] = [*texts, partial(write_fit, fit=result._fit)]
     write_folder(folder, dict(zip(FILES, contents, strict=True)), SUMMARY_FILE, result.summary)

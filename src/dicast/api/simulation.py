@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from dicast.engine.run import Run
-from dicast.models.base import Model, Scenario
+from dicast.models.base import Model
+from dicast.models.parts.scenario import Scenario
 from dicast.models.registry import make_model
 
 
@@ -38,8 +39,8 @@ def simulate(
         raters: The number of raters.
         classes: The number of classes, which are equally likely.
         per_item: How many different raters rate each item.
-        accuracy: The median rater's accuracy on an item that has no latent feature.
-        latent_features: How many to plant. They alternate in sign, starting with a negative one.
+        accuracy: A typical rater's accuracy on an ordinary item. The prior is centred on it.
+        latent_features: How many idBCC plants. They alternate in sign, a negative one first.
         strength: The standard deviation of their half-normal effects on the logits.
         seed: The same seed gives the same ratings.
     """

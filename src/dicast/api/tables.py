@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dicast.posterior import MANY_CLASSES, LabelProbabilities, LatentFeatures, Posterior
+from dicast.io.spelling import in_order
+from dicast.posterior import (
+    MANY_CLASSES,
+    LabelProbabilities,
+    LatentFeatures,
+    Posterior,
+    feature_name,
+)
 from dicast.ratings import Name, Ratings
 
 _RUNNERS_UP = range(2, 6)
 _RATERS_NAMED = 5
+_ENDS = ("", "_low", "_high")
 
 
 def names_column(names: Sequence[Name]) -> pl.Series:
@@ -21,7 +29,7 @@ def names_column(names: Sequence[Name]) -> pl.Series:
 
 
 def feature_names(features: LatentFeatures) -> list[str]:
-    return [f"feature_{number}" for number in range(1, len(features.positive) + 1)]
+    return [feature_name(index) for index in range(len(features.positive))]
 
 
 def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
@@ -43,12 +51,37 @@ def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
 
 def raters_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
     columns: dict[str, Any] = {"rater": names_column(ratings.raters), "ratings": ratings.per_rater}
-    names = ("accuracy", "accuracy_low", "accuracy_high")
-    columns.update(zip(names, posterior.accuracy, strict=True))
+    columns.update(zip((f"accuracy{end}" for end in _ENDS), posterior.accuracy, strict=True))
     if (features := posterior.features) is not None:
         effects = (f"{name}_effect" for name in feature_names(features))
         columns.update(zip(effects, features.rater_effect.T, strict=True))
-    return pl.DataFrame(columns)
+    codes = {str(name): code for code, name in enumerate(ratings.raters)}
+    order = [codes[name] for name in in_order(codes)]
+    return pl.DataFrame({**columns, **_reported(ratings, posterior, "rater")})[order]
+
+
+def items_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame | None:
+    if not (columns := _reported(ratings, posterior, "item")):
+        return None
+    return pl.DataFrame({"item": names_column(ratings.items), **columns})[ratings.appearance]
+
+
+def _reported(ratings: Ratings, posterior: Posterior, axis: str) -> dict[str, np.ndarray]:
+    """The model's own columns for each rater or each item."""
+    columns = {}
+    for name, (axes, values) in posterior.reported.items():
+        if axis not in axes:
+            continue
+        parts = dict(zip(_ENDS, values, strict=True)) if "estimate" in axes else {"": values}
+        if "class" not in axes:
+            columns.update({name + end: part for end, part in parts.items()})
+            continue
+        # The class comes last, so that one named "low" cannot be taken for an interval's end.
+        for code, label in enumerate(ratings.classes):
+            columns.update(
+                {f"{name}{end}_on_{label}": part[:, code] for end, part in parts.items()}
+            )
+    return columns
 
 
 def membership_table(ratings: Ratings, features: LatentFeatures) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import csv
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -19,6 +19,7 @@ app = App(
 )
 
 Repeats = Literal["dedupe", "keep", "first", "last"]
+Classes = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 
 @app.command(sort_key=0)
@@ -56,7 +57,7 @@ def fit(
     model: str = "auto",
     gold: Path | None = None,
     out: Path | None = None,
-    classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    classes: Classes = None,
     repeats: Repeats | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     paper: bool = False,
@@ -70,7 +71,8 @@ def fit(
 
     Args:
         ratings: A CSV file with a row for each rating and the columns item, rater and label.
-        model: auto, idbcc or majority.
+        model: auto, idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc, hcbcc, irt1, irt2, irt3,
+            dawid-skene, bwa, glad, mace or majority.
         gold: A CSV file of labels known to be true, with the columns item and label.
         out: A folder for the results. Without it, the table of labels is printed.
         classes: All the classes in order, unused ones too, as A,B,C.
@@ -79,8 +81,8 @@ def fit(
         settings: A setting of the model, as NAME=VALUE. May be given several times.
         paper: Start from the settings of the idBCC paper instead of the defaults.
         seed: The same seed gives the same result.
-        chains: The number of chains.
-        sweeps: The length of each chain, warm-up included.
+        chains: The number of chains, or of restarts.
+        sweeps: The length of each chain, warm-up included, or the most iterations.
         threads: The most threads to use. The default is one for each core.
         quiet: Show no progress and no summary. Warnings still appear.
     """
@@ -94,7 +96,7 @@ def fit(
         ratings,
         model=chosen,
         gold=gold,
-        classes=None if classes is None else _split_classes(classes),
+        classes=_split("--classes", classes),
         repeats=repeats,
         seed=seed,
         chains=chains,
@@ -112,11 +114,13 @@ def fit(
         print(text.describe_fit(result.summary, result.labels["confidence"], out))
 
 
-def _split_classes(listed: str) -> list[str]:
+def _split(option: str, listed: str | None) -> list[str] | None:
+    if listed is None:
+        return None
     try:
         return [name.strip() for name in next(csv.reader([listed], skipinitialspace=True))]
     except csv.Error:
-        raise InputError("Give --classes on one line, as A,B,C.") from None
+        raise InputError(f"Give {option} on one line, as A,B,C.") from None
 
 
 @app.command(sort_key=2)
@@ -152,6 +156,71 @@ def predict(
 
 
 @app.command(sort_key=3)
+def compare(
+    ratings: Path,
+    /,
+    *,
+    truth: Path | None = None,
+    models: str | None = None,
+    by: Literal["accuracy", "log-loss", "calibration-error"] | None = None,
+    folds: int = 5,
+    gold: Path | None = None,
+    out: Path | None = None,
+    classes: Classes = None,
+    repeats: Repeats | None = None,
+    seed: int = 0,
+    chains: int | None = None,
+    sweeps: int | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+) -> None:
+    """Rank models on your ratings: against a truth, or else on ratings that are held out.
+
+    Args:
+        ratings: A CSV file of ratings, as for fit.
+        truth: A CSV file of true labels, with the columns item and label. It reaches no fit.
+        models: The models as A,B,C. The default is all that can take the ratings.
+        by: The score that ranks them. The default is accuracy with a truth, and else log-loss.
+        folds: Into how many parts the ratings are split when there is no truth.
+        gold: A CSV file of labels that every fit takes as true. They are not scored.
+        out: A folder for the table, as comparison.csv.
+        classes: All the classes in order, unused ones too, as A,B,C.
+        repeats: As for fit.
+        seed: The same seed gives the same scores.
+        chains: The number of chains or restarts, for every model.
+        sweeps: The length of each chain or the most iterations, for every model.
+        threads: The most threads to use. The default is one for each core.
+        quiet: Show no progress. Warnings still appear.
+    """
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import check_folder, write_folder
+
+    name, record = "comparison.csv", "comparison.json"
+    if out is not None:
+        check_folder(out, [name], record, [path for path in (ratings, truth, gold) if path])
+    measure: Any = by and by.replace("-", "_")
+    table = dicast.compare(
+        ratings,
+        truth=truth,
+        models=_split("--models", models),
+        by=measure,
+        folds=folds,
+        gold=gold,
+        classes=_split("--classes", classes),
+        repeats=repeats,
+        seed=seed,
+        chains=chains,
+        sweeps=sweeps,
+        threads=threads,
+        progress=not quiet,
+    )
+    print(text.describe_comparison(table.to_dicts()))
+    if out is not None:
+        about = {"by": by, "folds": folds, "seed": seed, "chains": chains, "sweeps": sweeps}
+        write_folder(out, {name: to_csv(table)}, record, about)
+
+
+@app.command(sort_key=4)
 def simulate(
     model: str,
     /,
@@ -176,8 +245,8 @@ def simulate(
         classes: The number of classes.
         per_item: How many different raters rate each item.
         out: A folder for ratings.csv and truth.csv.
-        accuracy: The median rater's accuracy on an item that has no latent feature.
-        latent_features: How many to plant. They alternate in sign, starting with a negative one.
+        accuracy: A typical rater's accuracy on an ordinary item.
+        latent_features: How many idbcc plants. They alternate in sign, a negative one first.
         strength: The standard deviation of their effects on the logits.
         seed: The same seed gives the same ratings.
         quiet: Show no summary.

@@ -1,14 +1,14 @@
 """Text to and from the terminal."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dicast.errors import InputError, counted, quoted
 
 _SURE = 0.95
-_FEATURES_SHOWN = 8
+_MOST_SHOWN = 8
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
-        for convert in (json.loads, float, str):
+        for convert in (lambda text: json.loads(text.lower()), float, str):
             try:
                 settings[name.replace("-", "_")] = convert(value)
                 break
@@ -39,7 +39,22 @@ def describe_fit(summary: Mapping[str, Any], confidence: Any, folder: Path | Non
     ]
     if (features := summary.get("latent_features")) is not None:
         lines.append(f"{counted(len(features), 'latent feature')}{':' if features else '.'}")
-        lines += [_describe_feature(feature) for feature in features[:_FEATURES_SHOWN]]
+        lines += [_describe_feature(feature) for feature in features[:_MOST_SHOWN]]
+    for pair in summary.get("interactions", [])[:_MOST_SHOWN]:
+        lines.append(f"  {' with '.join(pair['features'])}: {_interval(pair, 'interaction')}")
+    if clusters := summary.get("clusters"):
+        lines.append(f"{counted(len(clusters), 'cluster')} of raters:")
+        lines += [
+            f"  {counted(len(cluster['raters']), 'rater')}, accuracy {cluster['accuracy']:.0%}: "
+            f"{quoted(cluster['raters'])}"
+            for cluster in clusters[:_MOST_SHOWN]
+        ]
+    if couplings := summary.get("couplings"):
+        strongest = couplings[0]
+        lines.append(
+            f"The most dependent raters are {quoted(strongest['raters'])}: "
+            f"{_interval(strongest, 'coupling')}"
+        )
     if folder is not None:
         lines.append(f"Results are in {folder}")
     return "\n".join(lines)
@@ -53,3 +68,35 @@ def _describe_feature(feature: Mapping[str, Any]) -> str:
         f"{quoted([confusion['true']])} taken for {quoted([confusion['answer']])} "
         f"{100 * confusion['effect']:+.0f} points"
     )
+
+
+def _interval(found: Mapping[str, Any], name: str) -> str:
+    return f"{name} {found[name]:+.2f} ({found['low']:+.2f} to {found['high']:+.2f})"
+
+
+def describe_comparison(rows: Sequence[Mapping[str, Any]]) -> str:
+    scores = [name for name in rows[0] if f"{name}_se" in rows[0]]
+    titles = [name.removeprefix("held_out_").replace("_", " ") for name in scores]
+    table = [["rank", "model", *titles, "seconds", "converged"]]
+    table += [
+        [
+            str(row["rank"]),
+            row["model"],
+            *(f"{row[name]:.3f} ({row[f'{name}_se']:.3f})" for name in scores),
+            f"{row['seconds']:.2f}",
+            "yes" if row["converged"] else "no",
+        ]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    notes = [
+        "In brackets are standard errors. Behind is the gap to the first model in the score that",
+        "ranks them; one under two standard errors may be chance. Seconds are for one fit.",
+    ]
+    if "accuracy" not in scores:
+        notes += [
+            "Without a truth, these are scores of forecasts of held-out ratings. A model that",
+            "forecasts raters well need not label well: give --truth for some items if you can.",
+        ]
+    return "\n".join([*lines, "", *notes])

@@ -1,8 +1,9 @@
 """The shape of a rater model's sampler, and the loop that runs it."""
 
+import operator
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from functools import partial, reduce
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from numpy.random import Generator
 
@@ -43,6 +44,13 @@ class Chain(Protocol[Raters, Items, Counts]):
     def update_raters(
         self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator
     ) -> Raters: ...
+
+
+class Additive:
+    """For a chain whose counts are a named tuple of plain sums over items."""
+
+    def add_counts(self, parts: Sequence[Any]) -> Any:
+        return parts[0]._make(reduce(operator.add, column) for column in zip(*parts, strict=True))
 
 
 class State(NamedTuple, Generic[Raters, Items]):

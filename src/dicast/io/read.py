@@ -44,7 +44,31 @@ def read_ratings(
     )
 
 
-def add_gold(ratings: Ratings, source: Any, warn: Warn, *, closed: bool = False) -> Ratings:
+def read_with_gold(
+    source: Any, gold: Any, warn: Warn, classes: Sequence[Name] | None, repeats: Repeats | None
+) -> Ratings:
+    """`read_ratings`, with the known labels `gold` unless that is None."""
+    ratings = read_ratings(source, warn, classes, repeats)
+    return ratings if gold is None else add_gold(ratings, gold, warn, closed=classes is not None)
+
+
+def read_truth(ratings: Ratings, source: Any, warn: Warn) -> Codes:
+    """The true class of the items that are not gold, for scoring. The `ratings` never see it.
+
+    A class that no rater used gets a code past the last.
+    """
+    known = add_gold(ratings, source, warn, kind="truth")
+    codes = {str(name): code for code, name in enumerate(ratings.classes)}
+    recoded = np.array([codes.get(str(name), len(codes)) for name in known.classes], np.int32)
+    scored = (known.gold != UNKNOWN) & (ratings.gold == UNKNOWN)
+    if not scored.any():
+        raise InputError("Every item with a truth is also gold, so none is left to score on.")
+    return np.where(scored, recoded[known.gold], UNKNOWN)
+
+
+def add_gold(
+    ratings: Ratings, source: Any, warn: Warn, *, closed: bool = False, kind: str = "gold"
+) -> Ratings:
     """`ratings` with the known labels in `source`, which may add classes unless `closed`."""
     keyed = isinstance(source, Mapping) or nw.dependencies.is_pandas_series(source)
     table = frames.read_mapping(source) if keyed else _open(source, columns.GOLD)
@@ -54,8 +78,8 @@ def add_gold(ratings: Ratings, source: Any, warn: Warn, *, closed: bool = False)
         strangers = rows["item"].filter(item < 0).unique(maintain_order=True)
         fix = f"({quoted(strangers)}). Spell ids as the ratings do: {quoted(ratings.items, 3)}"
         if (item < 0).all():
-            raise InputError(f"{table.source}: no gold item is among the rated ones {fix}")
-        warn(f"Ignored {counted(len(strangers), 'gold item')} that nobody rated {fix}")
+            raise InputError(f"{table.source}: no {kind} item is among the rated ones {fix}")
+        warn(f"Ignored {counted(len(strangers), f'{kind} item')} that nobody rated {fix}")
     rows, item = rows.filter(item >= 0), item[item >= 0]
     classes = [str(name) for name in ratings.classes]
     label = spelling.find_labels(rows["label"], classes)
@@ -63,15 +87,17 @@ def add_gold(ratings: Ratings, source: Any, warn: Warn, *, closed: bool = False)
         if closed:
             raise _undeclared(table, rows, label, classes)
         added, _ = spelling.merge_labels(rows["label"].filter(label < 0))
-        warn(f"The gold labels {quoted(added)} are classes that no rater used. Check the spelling.")
-        kind = kind_of(ratings.classes[0])
-        ratings = _with_classes(ratings, added, kind if kind is table.kinds["label"] else str)
+        warn(
+            f"The {kind} labels {quoted(added)} are classes that no rater used. Check the spelling."
+        )
+        spelled = kind_of(ratings.classes[0])
+        ratings = _with_classes(ratings, added, spelled if spelled is table.kinds["label"] else str)
         label = spelling.find_labels(rows["label"], [str(name) for name in ratings.classes])
     gold = np.full(len(ratings.items), UNKNOWN, np.int32)
     gold[item] = label
     if (torn := gold[item] != label).any():
         raise InputError(
-            f"{table.source} gives different gold labels to the same item "
+            f"{table.source} gives different {kind} labels to the same item "
             f"({quoted(rows['item'].filter(torn))}). Keep one row for each item."
         )
     return replace(ratings, gold=gold)

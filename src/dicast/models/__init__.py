@@ -1,6 +1,33 @@
 """The rater models. Pass one to `dicast.fit` to change its settings."""
 
+from dicast.models.bwa import BWA
+from dicast.models.cbcc import CBCC
+from dicast.models.dawid_skene import DawidSkene
+from dicast.models.dependent_bcc import DependentBCC
+from dicast.models.ebcc import EBCC
+from dicast.models.glad import GLAD
+from dicast.models.hcbcc import HCBCC
+from dicast.models.ibcc import IBCC
 from dicast.models.idbcc.model import IdBCC
+from dicast.models.irt import IRT1, IRT2, IRT3
+from dicast.models.mace import MACE
 from dicast.models.majority import Majority
+from dicast.models.pooled import Pooled
 
-__all__ = ["IdBCC", "Majority"]
+__all__ = [
+    "BWA",
+    "CBCC",
+    "EBCC",
+    "GLAD",
+    "HCBCC",
+    "IBCC",
+    "IRT1",
+    "IRT2",
+    "IRT3",
+    "MACE",
+    "DawidSkene",
+    "DependentBCC",
+    "IdBCC",
+    "Majority",
+    "Pooled",
+]

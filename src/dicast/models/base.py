@@ -2,63 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.run import Run
-from dicast.errors import InputError, require_between, require_whole
-from dicast.numerics.arrays import Codes, Flags, Floats
+from dicast.errors import InputError, counted
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.posterior import Posterior
 from dicast.ratings import Ratings
 
-
-@dataclass(frozen=True)
-class Scenario:
-    """What to simulate. A model uses the settings that mean something to it."""
-
-    items: int
-    raters: int
-    classes: int
-    per_item: int
-    accuracy: float  # of the median rater, on an item with no latent feature
-    latent_features: int
-    strength: float  # the standard deviation of the half-normal effects
-
-    def __post_init__(self) -> None:
-        least = {"items": 1, "raters": 1, "classes": 2, "per_item": 1, "latent_features": 0}
-        for name, number in least.items():
-            require_whole(name, getattr(self, name), number)
-        if self.per_item > self.raters:
-            raise InputError(
-                f"{self.per_item} ratings per item need at least as many raters, not {self.raters}."
-            )
-        require_between("accuracy", self.accuracy, 0.001, 0.999)
-        require_between("strength", self.strength, 0, 10)
-
-    def assign(self, rng: Generator) -> tuple[Codes, Codes]:
-        """The item and the rater of each rating: `per_item` different raters, chosen uniformly."""
-        chosen = np.empty((self.items, self.per_item), np.int32)
-        # Floyd's algorithm, for all items at once, needs no items x raters array.
-        for column, top in enumerate(range(self.raters - self.per_item, self.raters)):
-            pick = rng.integers(top + 1, size=self.items)
-            taken = (chosen[:, :column] == pick[:, None]).any(axis=1)
-            chosen[:, column] = np.where(taken, top, pick)
-        chosen.sort(axis=1)
-        return np.repeat(np.arange(self.items, dtype=np.int32), self.per_item), chosen.ravel()
-
-    def ratings(self, item: Codes, rater: Codes, answer: Codes) -> Ratings:
-        return Ratings.of(
-            (item, rater, answer), (range(self.items), range(self.raters), range(self.classes))
-        )
-
-
-class Simulated(NamedTuple):
-    ratings: Ratings
-    truth: Codes
-    positive: Flags  # of each planted feature
-    membership: Flags  # item x planted feature
+MOST_CONFUSION_ENTRIES = 10_000_000
+"""Raters x classes x classes. A chain holds up to some twenty arrays of this size."""
 
 
 @dataclass(frozen=True)
@@ -66,24 +23,35 @@ class Model(ABC):
     """A rater model's settings. Its methods work on codes; `dicast.fit` is the way to call them."""
 
     name: ClassVar[str]
+    keeps_confusions: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        """Learn from `ratings`, taking their gold labels as true."""
+        """Learn from `ratings`, which passed `check`, taking their gold labels as true."""
 
     @abstractmethod
-    def predict(self, posterior: Posterior, ratings: Ratings, known: Codes, run: Run) -> Floats:
-        """Items x classes probabilities for new items, without learning from them.
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        """Apply a fit to ratings, without learning from them."""
 
-        `known` gives each rater of `ratings` their code in the fit, or -1 for a new one.
-        """
+    def check(self, ratings: Ratings) -> None:
+        """Refuse ratings that the model cannot take, before any work is done."""
+        _, raters, classes = ratings.shape
+        if self._confusion_entries(raters, classes) > MOST_CONFUSION_ENTRIES:
+            raise InputError(
+                f"The model {self.name} keeps confusion matrices, and {counted(raters, 'rater')} "
+                f"with {classes:,} classes would need more than its limit of "
+                f"{MOST_CONFUSION_ENTRIES:,} entries. Merge classes, or use glad, bwa or majority."
+            )
+
+    def _confusion_entries(self, raters: int, classes: int) -> int:
+        return raters * classes**2 * self.keeps_confusions
 
     def settings(self) -> dict[str, Any]:
         """The settings as values that JSON can hold."""
         return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
 
     def sweeps(self, run: Run) -> int | None:
-        """The length of each chain in `run`, or None for a model that samples nothing."""
+        """The most sweeps or iterations in `run`, or None for a model that makes none."""
         return None
 
     @classmethod
@@ -91,5 +59,12 @@ class Model(ABC):
         """The model with the settings that the idBCC paper used."""
         return cls()
 
+    @classmethod
+    def simulates(cls) -> bool:
+        return cls.simulate is not Model.simulate
+
     def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
-        raise InputError(f"The model {self.name} does not generate ratings. Simulate from idbcc.")
+        raise InputError(
+            f"The model {self.name} has no prior over raters' answers, so it does not generate "
+            "ratings. Simulate from another, such as ibcc or idbcc."
+        )

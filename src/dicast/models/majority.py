@@ -1,15 +1,21 @@
 """The majority vote."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.random import Generator
 
 from dicast.engine.run import Run
 from dicast.models.base import Model
-from dicast.numerics.arrays import Codes, Floats
-from dicast.posterior import INTERVAL, Estimate, LabelProbabilities, Posterior
-from dicast.ratings import UNKNOWN, Ratings, count_votes
+from dicast.models.parts import prediction
+from dicast.models.parts.climbing import agreement
+from dicast.models.parts.prediction import Asked, Prediction, Query
+from dicast.numerics.arrays import Floats
+from dicast.numerics.special import normalised
+from dicast.posterior import LabelProbabilities, Posterior
+from dicast.ratings import UNKNOWN, Block, Ratings, count_votes
 
 
 @dataclass(frozen=True)
@@ -22,27 +28,28 @@ class Majority(Model):
     """
 
     name: ClassVar[str] = "majority"
+    keeps_confusions: ClassVar[bool] = False
 
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        from scipy.special import betaincinv
+        labels = np.concatenate([_vote(block, len(ratings.classes)) for block in ratings.blocks])
+        winners = (labels == labels.max(axis=1, keepdims=True)).astype(np.float64)
+        accuracy = agreement(ratings, normalised(winners))
+        return Posterior(LabelProbabilities.of(labels, ratings.per_class), accuracy)
 
-        probabilities = _vote(ratings)
-        winners = probabilities == probabilities.max(axis=1, keepdims=True)
-        credit = winners[ratings.item, ratings.answer] / winners.sum(axis=1)[ratings.item]
-        right = np.bincount(ratings.rater, credit, len(ratings.raters)) + 0.5
-        wrong = ratings.per_rater + 1 - right
-        low, high = (np.asarray(betaincinv(right, wrong, level), float) for level in INTERVAL)
-        accuracy = Estimate(right / (right + wrong), low, high)
-        return Posterior(LabelProbabilities.of(probabilities, ratings.per_class), accuracy)
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        """An answer is forecast from the rater's accuracy, with mistakes spread evenly."""
+        accuracy = query.for_raters(posterior.accuracy.mean)
 
-    def predict(self, posterior: Posterior, ratings: Ratings, known: Codes, run: Run) -> Floats:
-        return _vote(ratings)
+        def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+            labels = _vote(block, len(query.ratings.classes))
+            yield prediction.with_even_mistakes(labels, asked, accuracy[asked.rater, None])
+
+        return prediction.average_predictions(predictions, 1, query, run)
 
 
-def _vote(ratings: Ratings) -> Floats:
-    classes = len(ratings.classes)
-    votes = np.concatenate([count_votes(block, classes) for block in ratings.blocks])
+def _vote(block: Block, classes: int) -> Floats:
+    votes = count_votes(block, classes)
     probabilities: Floats = (votes + 0.5 / classes) / (votes.sum(axis=1, keepdims=True) + 0.5)
-    gold = np.flatnonzero(ratings.gold != UNKNOWN)
-    probabilities[gold] = ratings.gold[gold, None] == np.arange(classes)
+    gold = np.flatnonzero(block.gold != UNKNOWN)
+    probabilities[gold] = block.gold[gold, None] == np.arange(classes)
     return probabilities

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from dicast import models
 from dicast.errors import InputError, require_choice
 from dicast.models.base import Model
-from dicast.models.idbcc.model import IdBCC
-from dicast.models.majority import Majority
 
+# `models.__all__` is the one list of models, so that a registered model is also a public one.
 MODELS: dict[str, type[Model]] = {
-    "auto": IdBCC,
-    "idbcc": IdBCC,
-    "majority": Majority,
+    "auto": models.IdBCC,
+    **{kind.name: kind for kind in (getattr(models, name) for name in models.__all__)},
 }
 
 
@@ -30,3 +29,10 @@ def make_model(
             has = f"Its settings are {', '.join(names)}" if names else "It takes none"
             raise InputError(f"The model {model} has no setting {name!r}. {has}.")
     return replace(kind.paper() if paper else kind(), **settings)
+
+
+def describe(model: Model) -> str:
+    """The model's name, with the settings that are not its defaults."""
+    defaults = type(model)().settings()
+    own = [f"{name}={value}" for name, value in model.settings().items() if value != defaults[name]]
+    return f"{model.name}({', '.join(own)})" if own else model.name

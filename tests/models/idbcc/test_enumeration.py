@@ -116,7 +116,7 @@ def test_the_chain_has_the_exact_posterior():
 
 
 def test_it_does_so_in_blocks_and_with_every_feature_tabulated(monkeypatch):
-    monkeypatch.setattr(sampler, "tabulate", lambda *a: likelihood.tabulate(*a[:3], 10**6))
+    monkeypatch.setattr(sampler, "tabulate", lambda *a: likelihood.tabulate(*a[:3], 10**6, a[4]))
     assert largest_z_score(8_000, blocks=3) < 4
 
 

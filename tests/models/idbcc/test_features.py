@@ -77,7 +77,7 @@ def test_matching_ignores_order_and_side_and_drops_passing_features():
     matching.merge(tracks, [sighting(first), sighting(second, positive=False)])
     matching.merge(tracks, [sighting(passing), sighting(second, positive=False), sighting(first)])
     matching.merge(tracks, [sighting(1 - second), sighting(first)])
-    features = matching.describe(tracks, 3, (200, 1, 2))
+    features = matching.describe(matching.listed(tracks, 3), 3, (200, 1, 2))
     order = np.argsort(~features.positive)
     assert features.positive[order].tolist() == [True, False]
     assert features.support.tolist() == [1, 1]

@@ -1,21 +1,15 @@
-"""Geweke's test of the whole sweep, births and deaths included.
-
-Drawing new ratings from the model after every sweep must leave the parameters distributed as their
-prior. The prior is simulated here from its definition, with none of the sampler's code.
-"""
+"""Geweke's test of the whole sweep, births and deaths included."""
 
 from functools import partial
 
+import geweke
 import numpy as np
+from geweke import inverse_gamma, pooled_statistics
 from scipy.special import softmax
-from support import z_score
 
-from dicast.engine.chain import Sweep, advance, start
-from dicast.engine.run import Run
 from dicast.models import IdBCC
-from dicast.models.idbcc import baseline, buffet, sampler
+from dicast.models.idbcc import buffet, interactions, likelihood, sampler
 from dicast.models.idbcc.state import columns_of
-from dicast.ratings import Ratings
 
 ITEMS, RATERS, CLASSES = 5, 3, 3
 # Sparse, and with a rater who rates an item twice.
@@ -27,14 +21,15 @@ SETTINGS = {
     "variance_shape": 5.0,
     "variance_scale": 6.0,
 }
-LIMIT = 4.0  # standard errors
 EYE = np.eye(CLASSES, dtype=bool)
 
 
-def answers_from(rng, logits, effects, membership, labels):
+def answers_from(rng, logits, effects, membership, labels, amounts):
     rows = logits[RATER, labels[ITEM]]
     rows = rows + np.einsum("rk,krj->rj", membership[ITEM], effects[:, RATER, labels[ITEM]])
-    return (rows + rng.gumbel(size=rows.shape)).argmax(axis=1)
+    has = membership[ITEM].astype(float)
+    together = np.einsum("rk,ro,kor->r", has, has, amounts[:, :, RATER]) / 2
+    return geweke.categorical(rng, rows + together[:, None] * EYE[labels[ITEM]])
 
 
 def statistics(draw, answers):
@@ -61,26 +56,11 @@ def statistics(draw, answers):
         "right with a negative feature": (
             right * membership[ITEM][:, ~positive].any(axis=1)
         ).mean(),
+        "interactions": draw["amounts"].sum(),
+        "size of raters' interactions": np.abs(draw["amounts"][:, :, :-1]).sum(),
+        "size of common interactions": np.abs(draw["amounts"][:, :, -1]).sum(),
         **draw["pooled"],
     }
-
-
-def pooled_statistics(terms):
-    skill, population, ability, lean, deviation, variances = terms
-    return {
-        "skill": skill[0],
-        "size of population": np.abs(population).mean(),
-        "size of ability": np.abs(ability).mean(),
-        "size of lean": np.abs(lean).mean(),
-        "size of deviation": np.abs(deviation).mean(),
-        **{f"log variance {index}": np.log(value) for index, value in enumerate(variances)},
-    }
-
-
-def inverse_gamma(rng, shape, scale):
-    while (value := scale / rng.gamma(shape)) > 100:
-        pass
-    return value
 
 
 def buffet_columns(rng, concentration):
@@ -94,7 +74,15 @@ def buffet_columns(rng, concentration):
     return columns
 
 
-def from_prior(rng, pooled):
+def interactions_prior(rng, features, spread):
+    """Feature x feature x (each rater, and their common amount)."""
+    common = rng.normal(0, spread, (features, features, 1))
+    amounts = np.dstack([rng.normal(common, spread / 2, (features, features, RATERS)), common])
+    amounts *= np.tri(features, k=-1)[:, :, None]
+    return amounts + amounts.transpose(1, 0, 2)
+
+
+def from_prior(rng, pooled, spread):
     variance = inverse_gamma(rng, SETTINGS["variance_shape"], SETTINGS["variance_scale"])
     good = buffet_columns(rng, SETTINGS["concentration"])
     columns = good + buffet_columns(rng, SETTINGS["negative_concentration"])
@@ -106,17 +94,8 @@ def from_prior(rng, pooled):
     logits = rng.normal(0, variance**0.5, (RATERS, CLASSES, CLASSES))
     shares = np.full(CLASSES, 1 / CLASSES)
     if pooled:
-        variances = [inverse_gamma(rng, *prior[:2]) for prior in baseline.VARIANCE_PRIORS]
-        centre, spread = baseline.expected_skill(CLASSES), baseline.SKILL_VARIANCE**0.5
-        while (skill := rng.normal(centre, spread)) < 0:
-            pass
-        population = rng.normal(0, baseline.POPULATION_VARIANCE**0.5, (CLASSES, CLASSES))
-        ability, lean, deviation = (
-            rng.normal(0, value**0.5, (RATERS, *[CLASSES] * depth))
-            for depth, value in enumerate(variances)
-        )
-        logits = (skill + ability)[:, None, None] * EYE + population + lean[:, None] + deviation
-        extra = pooled_statistics(([skill], population, ability, lean, deviation, variances))
+        logits, terms = geweke.pooled_prior(rng, RATERS, CLASSES, sampler.POPULATION_VARIANCE)
+        extra = pooled_statistics(terms)
         shares = rng.dirichlet(np.ones(CLASSES))
     sizes = membership.sum(axis=0)
     return {
@@ -128,6 +107,7 @@ def from_prior(rng, pooled):
         "logits": logits,
         "shares": shares,
         "labels": rng.choice(CLASSES, ITEMS, p=shares),
+        "amounts": interactions_prior(rng, len(columns), spread),
         "pooled": extra,
     }
 
@@ -144,51 +124,34 @@ def from_state(state, pooled):
         "logits": raters.baseline.logits(),
         "shares": raters.label_prior,
         "labels": np.concatenate([items.labels for items in state.items]),
+        "amounts": features.interactions
+        if features.interactions.size
+        else np.zeros((len(features.size), len(features.size), RATERS + 1)),
         "pooled": pooled_statistics(raters.baseline) if pooled else {},
     }
 
 
 def observe(rng, draw):
     answers = answers_from(
-        rng, *(draw[key] for key in ("logits", "effects", "membership", "labels"))
+        rng, *(draw[key] for key in ("logits", "effects", "membership", "labels", "amounts"))
     )
     return answers, statistics(draw, answers)
 
 
-def geweke(sweeps, *, pooled=True, blocks=1, **settings):
-    """The z-score of each statistic."""
-    rng, run = np.random.default_rng(0), Run()
-    exact = [observe(rng, from_prior(rng, pooled))[1] for _ in range(sweeps // 2)]
+def failures(sweeps, *, pooled=True, blocks=1, **settings):
     prior = {} if pooled else {"baseline": "paper", "class_shares": "equal"}
-    names = (range(ITEMS), range(RATERS), range(CLASSES))
-    ratings = Ratings.of((ITEM, RATER, np.zeros_like(ITEM)), names)
-    chain = IdBCC(**{**SETTINGS, **prior, **settings})._sampler(ratings)
-    state, sampled = start(chain, ratings.split(blocks), run, 0), []
-    for number in range(200 + sweeps):
-        state = advance(
-            chain, ratings.split(blocks), state, Sweep(number, 0), partial(run.stream, 0)
-        )
-        answers, found = observe(rng, from_state(state, pooled))
-        ratings = Ratings.of((ITEM, RATER, answers), names)
-        sampled.append(found)
-    scores = {}
-    for name in exact[0]:
-        values = np.array([row[name] for row in exact], float)
-        error = values.std() / len(values) ** 0.5
-        scores[name] = z_score([row[name] for row in sampled[200:]], values.mean(), error)
-    return scores
-
-
-def failures(scores):
-    return {name: round(score, 1) for name, score in scores.items() if abs(score) > LIMIT}
+    model = IdBCC(**{**SETTINGS, **prior, **settings})
+    exact = partial(from_prior, pooled=pooled, spread=model.interactions * model.interaction_spread)
+    sampled, design = partial(from_state, pooled=pooled), (ITEM, RATER, CLASSES)
+    return geweke.failures(model, design, exact, sampled, observe, sweeps, blocks)
 
 
 def test_the_default_sampler_keeps_the_prior():
-    assert failures(geweke(16_000)) == {}
+    assert failures(16_000) == {}
 
 
 def test_it_does_so_in_several_blocks_and_under_the_papers_prior():
-    assert failures(geweke(10_000, pooled=False, blocks=3)) == {}
+    assert failures(10_000, pooled=False, blocks=3) == {}
 
 
 def test_the_papers_birth_is_close_where_the_variance_is_small(monkeypatch):
@@ -196,13 +159,13 @@ def test_the_papers_birth_is_close_where_the_variance_is_small(monkeypatch):
     # At most one birth an item is a fair truncation only where births are rare.
     monkeypatch.setitem(SETTINGS, "concentration", 0.1)
     monkeypatch.setitem(SETTINGS, "negative_concentration", 0.15)
-    assert failures(geweke(6_000, pooled=False, blocks=2, births="taylor")) == {}
+    assert failures(6_000, pooled=False, blocks=2, births="taylor") == {}
 
 
 def test_a_birth_that_ignores_the_number_of_features_is_caught(monkeypatch):
     ratio = buffet.log_birth_ratio
     monkeypatch.setattr(buffet, "log_birth_ratio", lambda *a: ratio(*a) + np.log(min(a[2], 2)))
-    assert "negative features" in failures(geweke(4_000, pooled=False))
+    assert "negative features" in failures(4_000, pooled=False)
 
 
 def test_memberships_that_ignore_the_anchors_wait_are_caught(monkeypatch):
@@ -210,14 +173,14 @@ def test_memberships_that_ignore_the_anchors_wait_are_caught(monkeypatch):
     monkeypatch.setattr(
         buffet, "plan_memberships", lambda rng, f, c: plan(rng, f, c._replace(wait=0 * c.wait))
     )
-    assert "singletons" in failures(geweke(4_000, pooled=False))
+    assert "singletons" in failures(4_000, pooled=False)
 
 
 def test_the_papers_miscounted_variance_is_caught(monkeypatch):
     """Counting fewer entries in the shape than there are squares in the rate."""
     entries = sampler.free_entries
     monkeypatch.setattr(sampler, "free_entries", lambda *a: entries(*a)[:, :, 1:])
-    assert "log variance" in failures(geweke(3_000, pooled=False))
+    assert "log variance" in failures(3_000, pooled=False)
 
 
 def test_wrong_poisson_rates_for_the_baseline_are_caught(monkeypatch):
@@ -225,6 +188,24 @@ def test_wrong_poisson_rates_for_the_baseline_are_caught(monkeypatch):
     monkeypatch.setattr(
         sampler,
         "update_pooled",
-        lambda rng, terms, m: update(rng, terms, m._replace(expected=0.5 * m.expected)),
+        lambda rng, terms, m, v: update(rng, terms, m._replace(expected=0.5 * m.expected), v),
     )
-    assert "accuracy" in failures(geweke(2_000))
+    assert "accuracy" in failures(2_000)
+
+
+def test_it_keeps_the_prior_with_interactions(monkeypatch):
+    # One feature is tabulated and the rest are not, so that pairs of every kind occur.
+    monkeypatch.setattr(
+        sampler, "tabulate", lambda b, o, w, _, i: likelihood.tabulate(b, o, w, 40, i)
+    )
+    assert failures(8_000, pooled=False, interactions=True, interaction_spread=1.5) == {}
+
+
+def test_interactions_that_never_see_a_mistake_are_caught(monkeypatch):
+    update = interactions.update
+    monkeypatch.setattr(
+        interactions,
+        "update",
+        lambda rng, c, *rest: update(rng, c._replace(wrong=0 * c.wrong), *rest),
+    )
+    assert "interactions" in failures(2_000, pooled=False, interactions=True)

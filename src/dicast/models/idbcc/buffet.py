@@ -48,7 +48,9 @@ def new_features(
     """Features that no item has yet, with effects of the baseline's `shape` from their prior."""
     positive = serial % 2 == 1
     effects = draw_effects(rng, positive, shape[0], shape[1], variance)
-    return Features(serial, positive, np.zeros(len(serial)), np.zeros_like(serial), effects)
+    count = len(serial)
+    alone = np.empty((count, count, 0))
+    return Features(serial, positive, np.zeros(count), np.zeros_like(serial), effects, alone)
 
 
 def prior_odds(weight: Floats) -> Floats:

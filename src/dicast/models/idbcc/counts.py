@@ -24,10 +24,12 @@ class Cells(NamedTuple):
     start: Integers  # rater m's cells are start[m]:start[m + 1]
     group: Codes  # of each cell
     total: Integers  # ratings in each cell
+    wrong: Integers  # mistakes in each cell
     mistake_start: Integers  # rater m's wrong answers are mistake_start[m]:mistake_start[m + 1]
     mistake_group: Codes
     mistake_answer: Codes
     mistake_total: Integers
+    scale: Floats = np.empty(0)  # of the odds of a mistake in each cell, if features interact
 
 
 class Counts(NamedTuple):
@@ -122,6 +124,7 @@ def _tally_cells(label: Codes, membership: Flags, entries: _Entries, classes: in
         np.zeros(raters, np.int64),
         np.empty(room, np.int32),
         np.empty(room, np.int64),
+        np.empty(room, np.int64),
         np.zeros(raters, np.int64),
         np.empty(room, np.int32),
         np.empty(room, np.int32),
@@ -132,6 +135,7 @@ def _tally_cells(label: Codes, membership: Flags, entries: _Entries, classes: in
     return cells._replace(
         group=cells.group[:used],
         total=cells.total[:used],
+        wrong=cells.wrong[:used],
         mistake_group=cells.mistake_group[:wrong],
         mistake_answer=cells.mistake_answer[:wrong],
         mistake_total=cells.mistake_total[:wrong],
@@ -155,6 +159,7 @@ def _tally(entries: _Entries, cells: Cells, table: Integers, met: Flags) -> None
             met[group] = True
         for cell in range(cells.start[rater], used):
             group, total = cells.group[cell], 0
+            right = table[group, cells.label[group]]
             for answer in range(table.shape[1]):
                 count = table[group, answer]
                 cells.mistake_group[wrong], cells.mistake_answer[wrong] = group, answer
@@ -162,7 +167,7 @@ def _tally(entries: _Entries, cells: Cells, table: Integers, met: Flags) -> None
                 wrong += int(count > 0) * int(answer != cells.label[group])
                 total += count
                 table[group, answer] = 0
-            cells.total[cell], met[group] = total, False
+            cells.total[cell], cells.wrong[cell], met[group] = total, total - right, False
         cells.start[rater + 1], cells.mistake_start[rater + 1] = used, wrong
 
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from dicast.models.idbcc.baseline import Mistakes
 from dicast.models.idbcc.counts import Cells
 from dicast.models.idbcc.likelihood import odds_of
 from dicast.models.idbcc.state import Features
+from dicast.models.parts.pooling import Mistakes
 from dicast.numerics.arrays import Flags, Floats
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.variates import LogRate, draw_log_rate
@@ -87,7 +87,7 @@ def _draw_rates(
     """The Poisson rate of each wrong answer in each of the rater's cells."""
     for cell in range(cells.start[rater], cells.start[rater + 1]):
         rate = rates[cell - cells.start[rater]]
-        normaliser = _cell_odds(cells, baseline, odds, rater, cell, rate)
+        normaliser = cell_odds(cells, baseline, odds, rater, cell, rate)
         gamma = rng.standard_gamma(float(cells.total[cell])) / normaliser
         for answer in range(rate.size):
             rate[answer] *= gamma
@@ -119,14 +119,16 @@ def _update_feature(
 
 
 @inner
-def _cell_odds(
+def cell_odds(
     cells: Cells, baseline: Floats, odds: Floats, rater: int, cell: int, row: Floats
 ) -> float:
     """Put the odds of each answer in the cell into `row`, and return their sum."""
     group = cells.group[cell]
     label = cells.label[group]
+    scale = cells.scale[cell] if cells.scale.size else 1.0
     for answer in range(row.size):
-        row[answer] = baseline[rater, label, answer]
+        row[answer] = baseline[rater, label, answer] * scale
+    row[label] = 1.0
     for feature in range(len(odds)):
         if cells.membership[group, feature]:
             for answer in range(row.size):
@@ -195,8 +197,10 @@ def score(cells: Cells, baseline: Floats, odds: Floats) -> tuple[float, Floats]:
     for rater in range(len(baseline)):
         right, rated = 0.0, 0
         for cell in range(cells.start[rater], cells.start[rater + 1]):
-            normaliser = _cell_odds(cells, baseline, odds, rater, cell, row)
+            normaliser = cell_odds(cells, baseline, odds, rater, cell, row)
             total -= cells.total[cell] * math.log(normaliser)
+            if cells.scale.size:
+                total += cells.wrong[cell] * math.log(cells.scale[cell])
             right += cells.total[cell] / normaliser
             rated += cells.total[cell]
         accuracy[rater] = right / rated

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicast.models.idbcc.state import Tables
-from dicast.numerics.arrays import Flags, Floats, Integers, Singles
+from dicast.numerics.arrays import Flags, Floats, Integers, Singles, diagonal
 from dicast.numerics.compile import compiled, inner
 from dicast.ratings import Block
 
@@ -22,14 +22,9 @@ def odds_of(logits: Floats) -> Floats:
     return np.exp(odds, out=odds)
 
 
-def confusions_of(logits: Floats) -> Floats:
-    """The softmax of each row."""
-    odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    odds /= odds.sum(axis=-1, keepdims=True)
-    return odds
-
-
-def tabulate(baseline: Floats, odds: Floats, weight: Floats, ratings: int) -> Tables:
+def tabulate(
+    baseline: Floats, odds: Floats, weight: Floats, ratings: int, interactions: Floats
+) -> Tables:
     """Tables for as many of the commonest features as `ratings` look-ups will repay."""
     raters, classes, _ = baseline.shape
     combinations = min(ratings / (2 * raters * classes), _MOST_TABLE_ENTRIES / baseline.size)
@@ -39,15 +34,16 @@ def tabulate(baseline: Floats, odds: Floats, weight: Floats, ratings: int) -> Ta
     rows = np.empty((1 << len(common), *baseline.shape))
     rows[0] = baseline
     for feature in common:
-        np.multiply(
-            rows[: bit[feature]],
-            odds[feature],
-            out=rows[bit[feature] : 2 * bit[feature]],
-        )
+        having = rows[bit[feature] : 2 * bit[feature]]
+        np.multiply(rows[: bit[feature]], odds[feature], out=having)
+        if interactions.size:
+            others = (np.arange(bit[feature])[:, None] & bit) > 0
+            having *= np.exp(-(others @ interactions[feature, :, :raters]))[:, :, None, None]
+            diagonal(having)[:] = 1.0
     # Single precision, because the items' update is bound by how much of this fits in the cache.
     by_answer = np.empty(rows.shape, np.float32)
     _normalise(rows.reshape(-1, classes, classes), by_answer.reshape(-1, classes, classes))
-    return Tables(rows, by_answer, bit, odds)
+    return Tables(rows, by_answer, bit, odds, interactions)
 
 
 @compiled
@@ -156,13 +152,31 @@ def _untabulated(lookup: Lookup, row: int, pattern: Pattern, label: int) -> floa
     combination, rare_count = pattern
     classes = lookup.tables.odds.shape[3]
     first = (lookup.block.rater[row] * classes + label) * classes
-    given, normaliser = 0.0, 0.0
+    given, normaliser, scale = 0.0, 0.0, 1.0
+    if lookup.tables.interactions.size:
+        scale = math.exp(-_rare_interactions(lookup, lookup.block.rater[row], pattern))
     for answer in range(classes):
         at = first + answer
         odds = lookup.rows[np.uint64(combination * lookup.stride + at)]
+        odds *= 1.0 if answer == label else scale
         odds *= lookup.odds[np.uint64(lookup.rare[0] * lookup.stride + at)]
         for index in range(1, rare_count):
             odds *= lookup.odds[np.uint64(lookup.rare[index] * lookup.stride + at)]
         normaliser += odds
         given += odds * int(answer == lookup.block.answer[row])
     return max(given / normaliser, _LEAST_PROBABILITY)
+
+
+@inner
+def _rare_interactions(lookup: Lookup, rater: int, pattern: Pattern) -> float:
+    """The sum of the rater's amounts for the pairs that are not in the tables."""
+    combination, rare_count = pattern
+    amounts, total = lookup.tables.interactions, 0.0
+    for index in range(rare_count):
+        feature = lookup.rare[index]
+        for other in range(len(amounts)):
+            if combination & lookup.tables.bit[other]:
+                total += amounts[feature, other, rater]
+        for earlier in range(index):
+            total += amounts[feature, lookup.rare[earlier], rater]
+    return total

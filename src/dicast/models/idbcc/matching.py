@@ -5,12 +5,14 @@ much what a positive one on all the others does, so each is first put as a posit
 probability that an item is on its *easy* side.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from dicast.numerics.arrays import Floats
-from dicast.posterior import Estimate, LatentFeatures
+from dicast.posterior import Estimate, LatentFeatures, feature_name
 
 LEAST_CORRELATION = 0.5
 LEAST_SUPPORT = 0.5
@@ -19,7 +21,7 @@ LEAST_ITEMS = 2.0
 _CONFUSIONS = 5
 
 
-@dataclass
+@dataclass(eq=False)
 class Track:
     """Sums over the draws in which one feature was seen, from its hard side to its easy side."""
 
@@ -28,6 +30,8 @@ class Track:
     confusion_gain: Floats  # true class x answer: the change in probability, over all raters
     shares: list[float]  # in each draw, of the items on the easy side
     times_positive: int
+    interactions: list[tuple["Track", float]] = field(default_factory=list)  # with other sightings
+    merged_into: "Track | None" = None
 
     @classmethod
     def seen(
@@ -56,6 +60,15 @@ class Track:
         self.confusion_gain += other.confusion_gain
         self.shares += other.shares
         self.times_positive += other.times_positive
+        self.interactions += other.interactions
+        # Interactions still refer to `other`, which must not keep its arrays alive for that.
+        other.easy = other.rater_gain = other.confusion_gain = np.empty(0)
+        other.merged_into = self
+
+    @property
+    def whole(self) -> "Track":
+        """The track that this one has become part of."""
+        return self if self.merged_into is None else self.merged_into.whole
 
     @property
     def positive(self) -> bool:
@@ -88,13 +101,28 @@ def _standardised(tracks: list[Track]) -> Floats:
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))
 
 
-def describe(tracks: list[Track], draws: int, shape: tuple[int, int, int]) -> LatentFeatures:
+def listed(tracks: list[Track], draws: int) -> list[Track]:
     """The features that enough of the `draws` had, those that move the raters most first."""
-    items, raters, classes = shape
-    kept = [track for track in tracks if len(track.shares) >= LEAST_SUPPORT * draws]
-    kept.sort(
-        key=lambda track: -np.std(track.easy) * track.rater_gain.mean() / len(track.shares) ** 2
+    return sorted(
+        (track for track in tracks if len(track.shares) >= LEAST_SUPPORT * draws),
+        key=lambda track: -np.std(track.easy) * track.rater_gain.mean() / len(track.shares) ** 2,
     )
+
+
+def interactions(kept: list[Track]) -> list[dict[str, Any]]:
+    """The common amount of each pair of features, over the draws that had both."""
+    found = []
+    for (first, one), (second, other) in combinations(enumerate(kept), 2):
+        if amounts := [amount for partner, amount in one.interactions if partner.whole is other]:
+            sign = 1 if one.positive == other.positive else -1
+            estimate = map(float, Estimate.of(sign * np.array(amounts)))
+            figures = zip(("interaction", "low", "high"), estimate, strict=True)
+            found.append({"features": [feature_name(first), feature_name(second)], **dict(figures)})
+    return found
+
+
+def describe(kept: list[Track], draws: int, shape: tuple[int, int, int]) -> LatentFeatures:
+    items, raters, classes = shape
     mistakes = np.argwhere(~np.eye(classes, dtype=bool)).astype(np.int32)
     ranks = min(_CONFUSIONS, len(mistakes))
     result = LatentFeatures(

@@ -1,31 +1,27 @@
 """idBCC's settings, and its face as a `Model`."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar, Literal, Self
 
 from numpy.random import Generator
 
-from dicast.engine.chain import Schedule, sample
+from dicast.engine.chain import Schedule
 from dicast.engine.run import Run
-from dicast.errors import InputError, counted, require_between, require_choice
-from dicast.models.base import Model, Scenario, Simulated
+from dicast.errors import InputError, require_between, require_choice
 from dicast.models.idbcc import prediction, simulation
 from dicast.models.idbcc.buffet import Concentration
-from dicast.models.idbcc.recorder import Recorder, combine
+from dicast.models.idbcc.recorder import FeatureRecorder
 from dicast.models.idbcc.sampler import Sampler
-from dicast.models.label_prior import ClassShares
-from dicast.numerics.arrays import Codes, Floats
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.models.parts.sampling import Recorder, SampledModel
+from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.numerics.variates import VariancePrior
 from dicast.posterior import Posterior
 from dicast.ratings import Ratings
 
-MOST_CONFUSION_ENTRIES = 10_000_000
-"""Raters x classes x classes. A chain holds some twenty arrays of this size."""
-
 
 @dataclass(frozen=True, kw_only=True)
-class IdBCC(Model):
+class IdBCC(SampledModel):
     """Item-dependent Bayesian classifier combination (Stinson and Kriegeskorte, 2025).
 
     Each rater has a confusion matrix. Each item may have any number of latent features, which make
@@ -42,30 +38,37 @@ class IdBCC(Model):
         variance_shape: The shape of the inverse-gamma prior of the variance of the effects.
         variance_scale: The scale of that prior.
         births: "exact", or the paper's approximate "taylor", which takes every second sweep.
+        interactions: Whether two features together may do more, or less, than their sum.
+        interaction_spread: The standard deviation of the centred normal prior of that amount.
         warmup: The share of each chain's sweeps that is discarded.
     """
 
     name: ClassVar[str] = "idbcc"
+    recorder: ClassVar[type[Recorder]] = FeatureRecorder
 
     concentration: float = 0.005
     negative_concentration: float | None = None
     baseline: Literal["pooled", "paper"] = "pooled"
-    class_shares: Literal["learned", "equal"] = "learned"
     variance_shape: float = 130.0
     variance_scale: float = 39.0
     births: Literal["exact", "taylor"] = "exact"
-    warmup: float = 0.4
+    interactions: bool = False
+    interaction_spread: float = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_between("concentration", self.concentration, 0, 10)
         if self.negative_concentration is not None:
             require_between("negative_concentration", self.negative_concentration, 0, 10)
         require_choice("baseline", self.baseline, ("pooled", "paper"))
-        require_choice("class_shares", self.class_shares, ("learned", "equal"))
         require_between("variance_shape", self.variance_shape, 1e-6, 1e9)
         require_between("variance_scale", self.variance_scale, 1e-6, 1e9)
         require_choice("births", self.births, ("exact", "taylor"))
-        require_between("warmup", self.warmup, 0, 0.99)
+        if not isinstance(self.interactions, bool):
+            raise InputError(f"interactions must be true or false, not {self.interactions!r}.")
+        require_between("interaction_spread", self.interaction_spread, 1e-3, 5)
+        if self.interactions and self.births == "taylor":
+            raise InputError("The Taylor series leaves out interactions. Set births to exact.")
 
     @classmethod
     def paper(cls) -> Self:
@@ -80,24 +83,8 @@ class IdBCC(Model):
             warmup=0.1,
         )
 
-    def sweeps(self, run: Run) -> int:
-        return self._schedule(run).sweeps
-
-    def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        _, raters, classes = ratings.shape
-        if raters * classes**2 > MOST_CONFUSION_ENTRIES:
-            raise InputError(
-                f"idBCC keeps a confusion matrix for each rater, and {counted(raters, 'rater')} "
-                f"with {classes:,} classes would need more than its limit of "
-                f"{MOST_CONFUSION_ENTRIES:,} entries. Merge classes, or use the model majority."
-            )
-        schedule = self._schedule(run)
-        recorder = partial(Recorder, ratings, schedule)
-        records = sample(self._sampler(ratings), ratings.blocks, run, schedule, recorder)
-        return combine(records, ratings)
-
-    def predict(self, posterior: Posterior, ratings: Ratings, known: Codes, run: Run) -> Floats:
-        return prediction.predict(prediction.unpack(posterior.parameters), ratings, known, run)
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        return prediction.predict(posterior.parameters, query, run)
 
     def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
         return simulation.simulate(scenario, rng)
@@ -110,11 +97,12 @@ class IdBCC(Model):
         return Sampler(
             *ratings.shape,
             ratings=len(ratings),
-            label_prior=ClassShares(len(ratings.classes), self.class_shares == "learned"),
+            label_prior=self._label_prior(ratings),
             concentration=Concentration(
                 self.concentration, self.concentration if negative is None else negative
             ),
             variance_prior=VariancePrior(self.variance_shape, self.variance_scale),
             pooled=self.baseline == "pooled",
             taylor_births=self.births == "taylor",
+            interaction_spread=float(self.interaction_spread * self.interactions),
         )

@@ -1,92 +1,96 @@
 """Labels new items with stored draws of the raters."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from dicast.engine.run import Run
-from dicast.engine.threads import Tick, run_jobs
 from dicast.models.idbcc.buffet import prior_odds
 from dicast.models.idbcc.items import start_items, update_items
-from dicast.models.idbcc.likelihood import confusions_of, odds_of, tabulate
-from dicast.models.idbcc.state import NONE, Features, Plan
-from dicast.numerics.arrays import Codes, Floats, Singles
+from dicast.models.idbcc.likelihood import odds_of, tabulate
+from dicast.models.idbcc.state import NONE, Items, Plan, Raters
+from dicast.models.parts.prediction import Asked, Prediction, Query, average_predictions
+from dicast.models.parts.sampling import one_draw
+from dicast.numerics.arrays import Floats
+from dicast.numerics.special import softmax
 from dicast.posterior import Variable
-from dicast.ratings import Block, Ratings
+from dicast.ratings import Block
 
-_WARMUP, _SWEEPS = 10, 30  # over each item's label and features, for every stored draw
+_WARMUP, _SWEEPS = 10, 20  # over each item's label and features, for every stored draw
+_MATRICES = ("rater", "true_class", "answer")
 
 
 class Draw(NamedTuple):
-    baseline: Singles  # rater x true class x answer
-    effects: Singles  # feature x rater x true class x answer
+    baseline: Floats  # rater x true class x answer
+    effects: Floats  # feature x rater x true class x answer
+    interactions: Floats  # feature x feature x rater, or no rater where there are none
     weight: Floats
     class_shares: Floats
 
-    @classmethod
-    def of(cls, baseline: Floats, features: Features, class_shares: Floats) -> "Draw":
-        effects = features.effects.astype(np.float32)
-        return cls(baseline.astype(np.float32), effects, features.weight, class_shares)
 
-
-def pack(draws: Sequence[Draw]) -> dict[str, Variable]:
-    """The draws as rectangular arrays, with all their features end to end."""
-    baseline, effects, weight, shares = zip(*draws, strict=True)
-    matrices = ("rater", "true_class", "answer")
-    return {
-        "baseline": Variable(("stored_draw", *matrices), np.array(baseline)),
-        "class_shares": Variable(("stored_draw", "class"), np.array(shares)),
-        "features": Variable(("stored_draw",), np.array([len(row) for row in weight], np.int32)),
-        "effects": Variable(("stored_feature", *matrices), np.concatenate(effects)),
-        "weight": Variable(("stored_feature",), np.concatenate(weight)),
+def stored(raters: Raters) -> dict[str, Variable]:
+    """One draw. The features of all draws stand end to end, and so do their pairs."""
+    features = raters.settled_features()
+    draw = {
+        "baseline": one_draw(raters.baseline.logits(), *_MATRICES).single(),
+        "class_shares": one_draw(raters.label_prior, "class"),
+        "features": one_draw(np.array(len(features.weight), np.int32)),
+        "effects": Variable(("stored_feature", *_MATRICES), features.effects).single(),
+        "weight": Variable(("stored_feature",), features.weight),
     }
+    if width := features.interactions.shape[2]:
+        amounts = features.interactions.reshape(-1, width)[:, :-1]
+        draw["interactions"] = Variable(("stored_pair", "rater"), amounts).single()
+    return draw
 
 
-def unpack(parameters: Mapping[str, Variable]) -> list[Draw]:
+def _draws(parameters: Mapping[str, Variable], query: Query) -> Iterator[Draw]:
+    """The stored draws for the query's raters, with the average rater for a new one."""
     values = {name: variable.values for name, variable in parameters.items()}
-    cuts = np.cumsum(values["features"])[:-1]
-    effects, weight = np.split(values["effects"], cuts), np.split(values["weight"], cuts)
-    return list(map(Draw, values["baseline"], effects, weight, values["class_shares"]))
-
-
-def predict(draws: Sequence[Draw], ratings: Ratings, known: Codes, run: Run) -> Floats:
-    jobs = [
-        partial(_predict_block, draws, block, known, run, place)
-        for place, block in enumerate(ratings.blocks)
-    ]
-    return np.concatenate(run_jobs(jobs, run, "Predicting", len(jobs) * len(draws) * _SWEEPS))
-
-
-def _predict_block(
-    draws: Sequence[Draw], block: Block, known: Codes, run: Run, place: int, tick: Tick
-) -> Floats:
-    classes = len(draws[0].class_shares)
-    total = np.zeros((len(block.gold), classes))
-    for number, draw in enumerate(draws):
-        rng = run.stream(number, 0, place)
-        baseline, effects = _for_raters(draw, known)
-        features = len(effects)
-        tables = tabulate(
-            odds_of(baseline), odds_of(effects), draw.weight, _SWEEPS * len(block.rater)
+    first, first_pair = 0, 0
+    for number, count in enumerate(values["features"].tolist()):
+        baseline, own = values["baseline"][number].astype(np.float64), slice(first, first + count)
+        amounts = np.empty((count, count, 0))
+        if count and "interactions" in values:
+            pairs = values["interactions"][first_pair : first_pair + count**2]
+            amounts = query.for_raters(pairs.T).T.reshape(count, count, -1).copy()
+        yield Draw(
+            query.for_raters(baseline, np.log(softmax(baseline).mean(axis=0))),
+            query.for_raters(values["effects"][own].swapaxes(0, 1)).swapaxes(0, 1).copy(),
+            amounts,
+            values["weight"][own],
+            values["class_shares"][number],
         )
-        items = start_items(rng, block, classes, features)
-        log_prior = np.log(draw.class_shares)[None, :]
-        for sweep in range(_SWEEPS):
-            paired = sweep % features if features else NONE
-            plan = Plan(prior_odds(draw.weight), np.full(features, NONE), paired)
-            update_items(rng, tables, plan, block, log_prior, items)
-            if sweep >= _WARMUP:
-                total += items.label_probabilities
-            tick()
-    return np.asarray(total / total.sum(axis=1, keepdims=True))
+        first, first_pair = first + count, first_pair + count**2
 
 
-def _for_raters(draw: Draw, known: Codes) -> tuple[Floats, Floats]:
-    """The baselines and effects of the raters `known`, with the average rater for a new one."""
-    baseline, effects = draw.baseline.astype(np.float64), draw.effects.astype(np.float64)
-    average = np.log(confusions_of(baseline).mean(axis=0, keepdims=True))
-    baseline = np.concatenate([baseline, average])
-    effects = np.concatenate([effects, effects.mean(axis=1, keepdims=True)], axis=1)
-    return baseline.take(known, axis=0), effects.take(known, axis=1)
+def predict(parameters: Mapping[str, Variable], query: Query, run: Run) -> Prediction:
+    def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+        for draw in _draws(parameters, query):
+            features, lookups = len(draw.weight), (_WARMUP + _SWEEPS) * len(block.rater)
+            odds = odds_of(draw.baseline), odds_of(draw.effects)
+            tables = tabulate(*odds, draw.weight, lookups, draw.interactions)
+            items = start_items(rng, block, len(draw.class_shares), features)
+            for sweep in range(-_WARMUP, _SWEEPS):
+                paired = sweep % features if features else NONE
+                plan = Plan(prior_odds(draw.weight), np.full(features, NONE), paired)
+                update_items(rng, tables, plan, block, np.log(draw.class_shares)[None], items)
+                if sweep >= 0:
+                    yield Prediction(items.label_probabilities, _answers(draw, items, asked))
+
+    return average_predictions(
+        predictions, len(parameters["features"].values) * _SWEEPS, query, run
+    )
+
+
+def _answers(draw: Draw, items: Items, asked: Asked) -> Floats:
+    """The probability of each answer, given the items' present labels and features."""
+    has, label = items.membership[asked.item].astype(np.float64), items.labels[asked.item]
+    logits = draw.baseline[asked.rater, label]
+    logits += np.einsum("nk,knj->nj", has, draw.effects[:, asked.rater, label])
+    if draw.interactions.size:
+        amounts = np.einsum("nk,no,kon->n", has, has, draw.interactions[:, :, asked.rater]) / 2
+        logits[np.arange(len(label)), label] += amounts
+    return softmax(logits)

@@ -9,18 +9,23 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.chain import Sweep
-from dicast.models.idbcc import buffet, taylor
-from dicast.models.idbcc.baseline import Baseline, start_baseline, update_pooled, update_separate
+from dicast.models.idbcc import buffet, interactions, taylor
 from dicast.models.idbcc.counts import Cells, Counts, add_counts, count_block
 from dicast.models.idbcc.effects import free_entries, score, update_effects
 from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.likelihood import odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Features, Items, Plan, Raters, columns_of
-from dicast.models.label_prior import LabelPrior
+from dicast.models.parts.label_prior import LabelPrior
+from dicast.models.parts.pooling import Baseline, start_baseline, update_pooled, update_separate
 from dicast.numerics.arrays import Floats
 from dicast.numerics.variates import VariancePrior, accept
 from dicast.ratings import Block
 
+POPULATION_VARIANCE = 0.05
+"""Small, because ratings cannot tell a class that all raters confuse from a class of hard items.
+
+Given room, a rare class becomes a bin for whatever the raters disagree on.
+"""
 _PAPER_START_VARIANCE = 5.0
 _RESCALE_EVERY = 4  # sweeps: the move costs two passes over the cells
 
@@ -45,6 +50,7 @@ class Sampler:
     variance_prior: VariancePrior
     pooled: bool
     taylor_births: bool
+    interaction_spread: float  # zero where features do not interact
 
     def start_raters(self, rng: Generator) -> Raters:
         prior = self.variance_prior
@@ -52,13 +58,16 @@ class Sampler:
         baseline = start_baseline(self.raters, self.classes, pooled=self.pooled)
         nobody = np.empty(0, np.int64)
         features = buffet.new_features(rng, nobody, baseline.deviation.shape, variance)
+        if self.interaction_spread:
+            features = features._replace(interactions=np.empty((0, 0, self.raters + 1)))
+        odds = odds_of(baseline.logits()), features.effects
         return Raters(
             baseline=baseline,
             features=features,
             variance=variance,
             label_prior=self.label_prior.start(),
             plan=Plan(np.empty(0), nobody, NONE),
-            tables=tabulate(odds_of(baseline.logits()), features.effects, np.empty(0), 0),
+            tables=tabulate(*odds, features.weight, 0, features.interactions),
             log_likelihood=math.nan,
             accuracy=np.full(self.raters, math.nan),
         )
@@ -92,26 +101,34 @@ class Sampler:
 
     def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
         features, counts = buffet.settle(rng, raters, counts, self.items, self.concentration)
+        cells = interactions.scaled(counts.cells, features)
         features, mistakes = update_effects(
-            rng, counts.cells, raters.baseline.logits(), features, raters.variance
+            rng, cells, raters.baseline.logits(), features, raters.variance
         )
         if self.pooled:
-            baseline = update_pooled(rng, raters.baseline, mistakes)
+            baseline = update_pooled(rng, raters.baseline, mistakes, POPULATION_VARIANCE)
         else:
             baseline = update_separate(rng, raters.baseline, mistakes, raters.variance)
         now = _Parameters(baseline, features, self._draw_variance(rng, baseline, features))
+        if features.interactions.size:
+            features = interactions.update(
+                rng, cells, now.odds(), features, self.interaction_spread
+            )
+            now, cells = now._replace(features=features), interactions.scaled(cells, features)
         scores = raters.log_likelihood, raters.accuracy
         if sweep.number % _RESCALE_EVERY == 0:
-            now, scores = self._rescale(rng, counts.cells, now)
+            now, scores = self._rescale(rng, cells, now)
         features = now.features
         plan = buffet.plan_memberships(rng, features, counts)
         if not (self.taylor_births or _births_held(sweep) or max(self.concentration) == 0):
             features, plan = buffet.propose(
                 rng, features, plan, now.variance, self.items, sweep.number + 1
             )
+            if self.interaction_spread and len(features.serial) > len(now.features.serial):
+                interactions.draw_for_last(rng, features, self.interaction_spread)
         now = now._replace(features=features)
         label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
-        tables = tabulate(*now.odds(), features.weight, self.ratings)
+        tables = tabulate(*now.odds(), features.weight, self.ratings, features.interactions)
         return Raters(*now, label_prior, plan, tables, *scores)
 
     def _draw_variance(self, rng: Generator, baseline: Baseline, features: Features) -> float:

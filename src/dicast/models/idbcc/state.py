@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicast.models.idbcc.baseline import Baseline
+from dicast.models.parts.pooling import Baseline
 from dicast.numerics.arrays import Codes, Flags, Floats, Integers, Singles
 
 NONE = -1
@@ -32,12 +32,19 @@ class Features(NamedTuple):
     weight: Floats
     size: Integers  # how many items have it: none while it is only proposed
     effects: Floats
+    interactions: Floats  # feature x feature x (each rater, then their common amount), or x 0
 
     def take(self, which: Flags) -> "Features":
-        return Features._make(column[which] for column in self)
+        taken = Features._make(column[which] for column in self)
+        return taken._replace(interactions=taken.interactions.compress(which, axis=1))
 
     def joined(self, other: "Features") -> "Features":
-        return Features._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        """With the features `other` after these, and no interactions of theirs."""
+        old, total = len(self.serial), len(self.serial) + len(other.serial)
+        interactions = np.zeros((total, total, self.interactions.shape[2]))
+        interactions[:old, :old] = self.interactions
+        columns = (np.concatenate(pair) for pair in zip(self[:-1], other[:-1], strict=True))
+        return Features._make([*columns, interactions])
 
 
 class Plan(NamedTuple):
@@ -57,6 +64,7 @@ class Tables(NamedTuple):
     by_answer: Singles  # probabilities: combination x rater x answer x true class
     bit: Integers  # each feature's bit in a combination, or zero where it is left out
     odds: Floats  # feature x rater x true class x answer
+    interactions: Floats  # as in `Features`
 
 
 class Raters(NamedTuple):

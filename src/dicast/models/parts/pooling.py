@@ -1,11 +1,11 @@
-"""The raters' logits on an item that has no latent feature.
+"""Raters' logits that share what is known of them: the pooled model, and idBCC's baseline.
 
 Under the pooled prior, rater m's logit for answer j when the truth is t is
 
     (skill + ability[m]) (j == t) + population[t, j] + lean[m, j] + deviation[m, t, j]
 
 with a learned variance for ability, lean and deviation, so a rater with few ratings looks like the
-population instead of like noise. The paper's prior is the last term alone.
+population instead of like noise. The idBCC paper's prior is the last term alone.
 """
 
 import math
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from dicast.models.parts.scenario import Scenario
 from dicast.numerics.arrays import Floats, diagonal
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.variates import LogRate, VariancePrior, accept, draw_log_rate
@@ -21,11 +22,7 @@ from dicast.numerics.variates import LogRate, VariancePrior, accept, draw_log_ra
 ABILITY, LEAN, DEVIATION = range(3)
 VARIANCE_PRIORS = (VariancePrior(2.0, 2.0), VariancePrior(2.0, 0.5), VariancePrior(2.0, 0.5))
 SKILL_VARIANCE = 2.0
-POPULATION_VARIANCE = 0.05
-"""Small, because ratings cannot tell a class that all raters confuse from a class of hard items.
-
-Given room, a rare class becomes a bin for whatever the raters disagree on.
-"""
+_SIMULATED_SPREADS = (0.7, 0.3, 0.3)
 
 
 def expected_skill(classes: int) -> float:
@@ -69,6 +66,17 @@ def start_baseline(raters: int, classes: int, *, pooled: bool) -> Baseline:
     )
 
 
+def plausible_logits(rng: Generator, scenario: Scenario) -> Floats:
+    """Raters to simulate from. The priors' long tails would give some that no one has met."""
+    raters, classes = scenario.raters, scenario.classes
+    ability, lean, deviation = _SIMULATED_SPREADS
+    return (
+        rng.normal(scenario.skill, ability, (raters, 1, 1)) * np.eye(classes)
+        + rng.normal(0.0, lean, (raters, 1, classes))
+        + rng.normal(0.0, deviation, (raters, classes, classes))
+    )
+
+
 def update_separate(
     rng: Generator, baseline: Baseline, mistakes: Mistakes, variance: float
 ) -> Baseline:
@@ -78,7 +86,9 @@ def update_separate(
     return baseline._replace(deviation=deviation)
 
 
-def update_pooled(rng: Generator, baseline: Baseline, mistakes: Mistakes) -> Baseline:
+def update_pooled(
+    rng: Generator, baseline: Baseline, mistakes: Mistakes, population_variance: float
+) -> Baseline:
     """Update under the pooled prior. `mistakes.expected` follows each change.
 
     Each term moves twice: with the others held, which mixes well for raters with few ratings, and
@@ -87,8 +97,8 @@ def update_pooled(rng: Generator, baseline: Baseline, mistakes: Mistakes) -> Bas
     baseline = Baseline._make(term.copy() for term in baseline)
     _update_matrices(rng, baseline.deviation, baseline.variances[DEVIATION], mistakes)
     _update_habits(rng, baseline, expected_skill(len(baseline.population)), mistakes)
-    _update_population(rng, baseline.population, mistakes)
-    _trade(rng, baseline)
+    _update_population(rng, baseline.population, population_variance, mistakes)
+    _trade(rng, baseline, population_variance)
     terms = (baseline.ability, baseline.lean, baseline.deviation)
     for index, (term, prior) in enumerate(zip(terms, VARIANCE_PRIORS, strict=True)):
         variance = prior.draw(rng, term.size, float(np.square(term).sum()))
@@ -96,15 +106,17 @@ def update_pooled(rng: Generator, baseline: Baseline, mistakes: Mistakes) -> Bas
     return baseline
 
 
-def _update_population(rng: Generator, population: Floats, mistakes: Mistakes) -> None:
+def _update_population(
+    rng: Generator, population: Floats, variance: float, mistakes: Mistakes
+) -> None:
     before = population.copy()
     totals = Mistakes._make(part.sum(axis=0, keepdims=True) for part in mistakes)
-    _update_matrices(rng, population.reshape(totals.seen.shape), POPULATION_VARIANCE, totals)
+    _update_matrices(rng, population.reshape(totals.seen.shape), variance, totals)
     change = population - before
     mistakes.expected[:] *= np.exp(change - diagonal(change)[:, None])
 
 
-def _trade(rng: Generator, baseline: Baseline) -> None:
+def _trade(rng: Generator, baseline: Baseline, population_variance: float) -> None:
     """Gibbs moves of an amount from a finer term to a coarser one, which change no logit."""
     skill, population, ability, lean, deviation, variances = baseline
 
@@ -120,11 +132,11 @@ def _trade(rng: Generator, baseline: Baseline) -> None:
     shift = amount(lean, variances[LEAN], deviation, variances[DEVIATION], 1)
     lean += shift
     deviation -= shift[:, None, :]
-    shift = amount(population, POPULATION_VARIANCE, deviation, variances[DEVIATION], 0)
+    shift = amount(population, population_variance, deviation, variances[DEVIATION], 0)
     population += shift
     deviation -= shift
     columns = population.mean(axis=0)
-    shift = amount(columns, POPULATION_VARIANCE / len(columns), lean, variances[LEAN], 0)
+    shift = amount(columns, population_variance / len(columns), lean, variances[LEAN], 0)
     population += shift
     lean -= shift
     above = skill - expected_skill(len(population))

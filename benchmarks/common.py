@@ -1,0 +1,50 @@
+"""What the benchmarks share."""
+
+import multiprocessing
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+PAPER_SETS = ["face", "sp", "cf", "web", "bird", "ms"]
+CROWD_SETS = [*PAPER_SETS, "dog", "rte", "trec", "zencrowd", "product", "fact"]
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def on_all_cores(function, cases):
+    """`function(*case)` for each case, as a dictionary. Each should use one thread."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(None, context, warnings.simplefilter, ("ignore",)) as pool:
+        return dict(zip(cases, pool.map(function, *zip(*cases, strict=True)), strict=True))
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
+
+
+def short(value, digits=3):
+    """A number without its leading zero."""
+    return f"{value:.{digits}f}".replace("0.", ".", abs(round(value, digits)) < 1)
+
+
+def for_crowd_kit(table):
+    return table.rename({"item": "task", "rater": "worker"}).to_pandas()
+
+
+def peer_iteration(frame, iterations=10):
+    """One crowd-kit Dawid-Skene iteration's time: a longer fit's less a shorter one's."""
+    from crowdkit.aggregation import DawidSkene
+
+    def fit(count):
+        fitted = DawidSkene(n_iter=count, tol=-np.inf).fit(frame)
+        assert len(fitted.loss_history_) == count
+
+    return (seconds(lambda: fit(1 + iterations)) - seconds(lambda: fit(1))) / iterations

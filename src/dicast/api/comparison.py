@@ -1,0 +1,165 @@
+"""Ranks models on one set of ratings."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, get_args
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from dicast.api.notices import Notices
+from dicast.api.result import Frame, as_frame
+from dicast.engine.progress import Progress
+from dicast.engine.run import Run
+from dicast.errors import InputError, require_choice, require_whole
+from dicast.evaluate import held_out
+from dicast.evaluate.scores import Marks, Scores
+from dicast.io.read import Repeats, read_truth, read_with_gold
+from dicast.models.base import Model
+from dicast.models.fitting import fit_model
+from dicast.models.registry import MODELS, describe, make_model
+from dicast.numerics.arrays import Codes, Integers
+from dicast.posterior import Posterior
+from dicast.ratings import Name, Ratings
+
+Measure = Literal["accuracy", "log_loss", "calibration_error"]
+
+_FOLD_STREAM, _RESAMPLE_STREAM = 0, 1  # keys of one number, which no chain's stream has
+
+
+def compare(
+    ratings: Any,
+    *,
+    truth: Any = None,
+    models: Sequence[str | Model] | None = None,
+    by: Measure | None = None,
+    folds: int = 5,
+    gold: Any = None,
+    classes: Sequence[Name] | None = None,
+    repeats: Repeats | None = None,
+    seed: int = 0,
+    chains: int | None = None,
+    sweeps: int | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Frame:
+    """Rank models on `ratings`, the best first. docs/compare.md describes the table.
+
+    Args:
+        ratings: As for `fit`, like `gold`, `classes`, `repeats` and all that follows them.
+        truth: True labels of some items, in any form that `gold` takes. They score the models and
+            reach no fit. Without them, models are scored on ratings that are held out.
+        models: Names, or models with settings of your own. The default is all of them. One that
+            cannot take the ratings is left out with a warning.
+        by: The score that ranks them: "accuracy", the default with a truth, "log_loss", the default
+            without, or "calibration_error".
+        folds: Into how many parts the ratings are split when there is no truth.
+
+    Raises:
+        dicast.InputError: The data or a setting cannot be used.
+    """
+    chosen, run = _choose(models), Run(seed, chains, sweeps, threads, progress)
+    by = by or ("log_loss" if truth is None else "accuracy")
+    require_choice("by", by, get_args(Measure))
+    require_whole("folds", folds, 2)
+    with Notices() as notices:
+        coded = read_with_gold(ratings, gold, notices.add, classes, repeats)
+        if truth is None:
+            fold = held_out.assign_folds(coded, folds, run.stream(_FOLD_STREAM))
+            trial = _Trial(coded, run, None, fold)
+        else:
+            trial = _Trial(coded, run, read_truth(coded, truth, notices.add), None)
+        chosen = _able(chosen, coded, notices.add)
+    outcomes = []
+    for number, model in enumerate(chosen, 1):
+        Progress("", 1, shown=progress).say(f"Model {number} of {len(chosen)}: {describe(model)}")
+        outcomes.append(trial.of(model))
+    table = _table(outcomes, by, run, "held_out_" if truth is None else "")
+    return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
+
+
+def _choose(models: Sequence[str | Model] | None) -> list[Model]:
+    if isinstance(models, str | Model):
+        raise InputError(f"models must be a list, such as {str(models).split(',')}.")
+    chosen = list(dict.fromkeys(map(make_model, MODELS if models is None else models)))
+    if not chosen:
+        raise InputError("No model was named. Name some, or leave models out to compare them all.")
+    return chosen
+
+
+def _able(models: list[Model], ratings: Ratings, warn: Callable[[str], None]) -> list[Model]:
+    """The models that can take the ratings."""
+    refusals = {}
+    for model in models:
+        try:
+            model.check(ratings)
+        except InputError as error:
+            refusals[model] = error
+    if len(refusals) == len(models):
+        raise refusals[models[0]]
+    for model, refusal in refusals.items():
+        warn(f"Left out {describe(model)}. {refusal}")
+    return [model for model in models if model not in refusals]
+
+
+class _Outcome(NamedTuple):
+    model: str
+    marks: Marks
+    seconds: float  # of one fit
+    converged: bool  # every fit
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What every model is put through: a fit scored on the `truth`, or one for each `fold`."""
+
+    ratings: Ratings
+    run: Run
+    truth: Codes | None
+    fold: Integers | None
+
+    def of(self, model: Model) -> _Outcome:
+        self._rehearse(model)
+        fits: list[tuple[float, bool]] = []
+
+        def timed(ratings: Ratings) -> Posterior:
+            began = time.perf_counter()
+            posterior = fit_model(model, ratings, self.run)
+            verdict = posterior.convergence
+            fits.append((time.perf_counter() - began, verdict is None or verdict.converged))
+            return posterior
+
+        if self.truth is not None:
+            labels = timed(self.ratings).labels.dense(len(self.ratings.classes))
+            marks = Marks.of_labels(labels, self.truth)
+        else:
+            assert self.fold is not None
+            splits = held_out.splits(self.ratings, self.fold)
+            parts = [split.mark(model, timed(split.training), self.run) for split in splits]
+            marks = Marks._make(np.concatenate(column) for column in zip(*parts, strict=True))
+        seconds, converged = zip(*fits, strict=True)
+        return _Outcome(describe(model), marks, float(np.mean(seconds)), all(converged))
+
+    def _rehearse(self, model: Model) -> None:
+        """A tiny fit, so that compiling and importing are not timed."""
+        item, rater = np.indices((4, 3)).reshape(2, -1)
+        tiny = Ratings.of((item, rater, item * rater % 2), (range(4), range(3), range(2)))
+        model.fit(tiny, replace(self.run, chains=1, sweeps=60))
+
+
+def _table(outcomes: list[_Outcome], by: Measure, run: Run, prefix: str) -> pl.DataFrame:
+    column, sign = Scores._fields.index(by), -1 if by == "accuracy" else 1
+    scored = [(outcome.marks.scores(), outcome) for outcome in outcomes]
+    scored.sort(key=lambda pair: (sign * pair[0][column], pair[0].log_loss))
+    resamples = [outcome.marks.resampled(run.stream(_RESAMPLE_STREAM)) for _, outcome in scored]
+    rows: list[dict[str, Any]] = []
+    for (scores, outcome), resampled in zip(scored, resamples, strict=True):
+        row: dict[str, Any] = {"rank": len(rows) + 1, "model": outcome.model}
+        for name, value, error in zip(Scores._fields, scores, resampled.std(axis=0), strict=True):
+            row |= {prefix + name: value, f"{prefix}{name}_se": float(error)}
+        row["behind"] = abs(scores[column] - scored[0][0][column])
+        row["behind_se"] = float((resampled - resamples[0])[:, column].std())
+        rows.append(row | {"seconds": outcome.seconds, "converged": outcome.converged})
+    return pl.DataFrame(rows)

@@ -1,0 +1,63 @@
+"""Cross-validation without a truth: how well a model forecasts ratings that it has not seen."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.run import Run
+from dicast.errors import InputError
+from dicast.evaluate.scores import Marks
+from dicast.models.base import Model
+from dicast.models.parts.prediction import Asked, Query
+from dicast.numerics.arrays import Codes, Integers, offsets
+from dicast.posterior import Posterior
+from dicast.ratings import Ratings
+
+NEVER = -1
+
+
+def assign_folds(ratings: Ratings, folds: int, rng: Generator) -> Integers:
+    """Each rating's fold, or `NEVER` where nobody else rated its item.
+
+    An item's raters are dealt round the folds, so every fold leaves each item a rating. A rater's
+    repeats stay together, since one would give away the other.
+    """
+    first = np.r_[True, (np.diff(ratings.item) != 0) | (np.diff(ratings.rater) != 0)]
+    item = ratings.item[first]
+    start = offsets(item, len(ratings.items))
+    if np.diff(start).max() < 2:
+        raise InputError(
+            "No item has more than one rater, so no rating can be held out and forecast from the "
+            "others. Give the truth of some items instead."
+        )
+    turn = np.empty(len(item), np.int64)
+    turn[np.lexsort((rng.random(len(item)), item))] = np.arange(len(item)) - start[item]
+    fold = (turn + rng.integers(folds, size=len(ratings.items))[item]) % folds
+    return np.asarray(np.where(np.diff(start)[item] > 1, fold, NEVER)[first.cumsum() - 1])
+
+
+class Split(NamedTuple):
+    training: Ratings  # without the raters who have nothing left
+    query: Query
+    answer: Codes
+
+    def mark(self, model: Model, posterior: Posterior, run: Run) -> Marks:
+        """How well a fit of `training` forecasts the held-out answers."""
+        answers = model.predict(posterior, self.query, run).answers
+        return Marks.of(self.query.asked.item, answers, self.answer)
+
+
+def splits(ratings: Ratings, fold: Integers) -> Iterator[Split]:
+    for number in np.unique(fold[fold != NEVER]):
+        held = fold == number
+        item, rater, answer = ratings.item[~held], ratings.rater[~held], ratings.answer[~held]
+        left, code = np.unique(rater, return_inverse=True)
+        known = np.full(len(ratings.raters), -1, np.int32)
+        known[left] = np.arange(len(left))
+        names = ratings.items, [ratings.raters[index] for index in left], ratings.classes
+        training = Ratings.of((item, code, answer), names, ratings.gold)
+        rest = Ratings.of((item, rater, answer), (names[0], ratings.raters, names[2]), ratings.gold)
+        asked = Asked(ratings.item[held], ratings.rater[held])
+        yield Split(training, Query(rest, known, asked), ratings.answer[held])

@@ -1,0 +1,136 @@
+"""The Bayesian weighted average."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import Additive, State, Sweep
+from dicast.engine.run import Run
+from dicast.models.parts import prediction
+from dicast.models.parts.climbing import ClimbingModel, Learned
+from dicast.models.parts.prediction import Asked, Prediction, Query
+from dicast.numerics.arrays import Floats, Integers
+from dicast.numerics.compile import compiled
+from dicast.numerics.special import normalised
+from dicast.posterior import Posterior, Variable
+from dicast.ratings import UNKNOWN, Block, Ratings, vote_shares
+
+_IMAGINED = 15.0  # ratings, in the prior of a precision
+_LEAST_ERROR_RATE = 1e-6  # where the vote is always unanimous
+
+
+@dataclass(frozen=True, kw_only=True)
+class BWA(ClimbingModel):
+    """The Bayesian weighted average (Li, Rubinstein and Cohn, 2019).
+
+    For each class apart, answers are 0 or 1, and normal around the item's score with a precision
+    for each rater. The probabilities are the scores, scaled to sum to one. The model says nothing
+    of which mistakes a rater makes, so its forecasts of answers spread them evenly.
+
+    Args:
+        tolerance: It has converged when an iteration gains less than this for each rating.
+    """
+
+    name: ClassVar[str] = "bwa"
+    keeps_confusions: ClassVar[bool] = False
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        precision = query.for_raters(posterior.parameters["precision"].values)
+        centre = posterior.parameters["centre"].values
+        accuracy = query.for_raters(posterior.accuracy.mean)
+
+        def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+            labels = normalised(_scores(block, precision, centre))
+            yield prediction.with_even_mistakes(labels, asked, accuracy[asked.rater, None])
+
+        return prediction.average_predictions(predictions, 1, query, run)
+
+    def _climber(self, ratings: Ratings) -> "Climber":
+        return Climber(len(ratings.items), len(ratings.classes), ratings.per_rater)
+
+    def _learned(self, state: State["Raters", Floats]) -> Learned:
+        precision, centre, *_ = state.raters
+        parameters = {
+            "precision": Variable(("rater", "class"), precision),
+            "centre": Variable(("class",), centre),
+        }
+        weight = normalised(precision.T).mean(axis=0) * len(precision)
+        labels = normalised(np.concatenate(state.items))
+        return Learned(labels, parameters, {"weight": Variable(("rater",), weight)})
+
+
+class Raters(NamedTuple):
+    precision: Floats  # rater x class
+    centre: Floats  # class: the mean score
+    imagined_errors: Floats  # class
+    objective: float  # the log density of the scores, with the precisions integrated out
+
+
+class Counts(NamedTuple):
+    errors: Floats  # rater x class: sums of squares
+    scores: Floats  # class: the sum over items, like the next
+    squares: Floats
+
+
+@dataclass(frozen=True)
+class Climber(Additive):
+    items: int
+    classes: int
+    rated: Integers
+
+    def start_raters(self, rng: Generator) -> Raters:
+        return Raters(np.empty(0), np.empty(0), np.empty(0), -math.inf)
+
+    def start_items(self, block: Block, rng: Generator) -> Floats:
+        return vote_shares(block, self.classes)
+
+    def update_items(
+        self, raters: Raters, block: Block, items: Floats, sweep: Sweep, rng: Generator
+    ) -> tuple[Floats, Counts]:
+        scores = _scores(block, raters.precision, raters.centre) if sweep.number else items
+        errors = np.zeros((len(self.rated), self.classes))
+        _sum_errors(block, scores, errors)
+        return scores, Counts(errors, scores.sum(axis=0), np.square(scores).sum(axis=0))
+
+    def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
+        imagined = raters.imagined_errors
+        if not sweep.number:  # the errors about the vote sum to its z (1 - z) over the ratings
+            rate = 4 * (1 - 1 / self.classes) * counts.errors.sum(axis=0) / self.rated.sum()
+            imagined = _IMAGINED * np.maximum(rate, _LEAST_ERROR_RATE)
+        rated, errors = _IMAGINED + self.rated[:, None], imagined + counts.errors
+        centre = counts.scores / self.items
+        spread = (counts.squares - counts.scores * centre).sum()
+        objective = -0.5 * float(spread + (rated * np.log(errors)).sum())
+        return Raters(rated / errors, centre, imagined, objective)
+
+
+def _scores(block: Block, precision: Floats, centre: Floats) -> Floats:
+    scores = np.empty((len(block.gold), len(centre)))
+    _average(block, precision, centre, scores)
+    return scores
+
+
+@compiled
+def _average(block: Block, precision: Floats, centre: Floats, scores: Floats) -> None:
+    for item in range(len(scores)):
+        for label in range(centre.size):
+            votes, total = centre[label], 1.0
+            for row in range(block.start[item], block.start[item + 1]):
+                weight = precision[block.rater[row], label]
+                votes += weight * int(block.answer[row] == label)
+                total += weight
+            gold = block.gold[item]
+            scores[item, label] = votes / total if gold == UNKNOWN else 1.0 * (gold == label)
+
+
+@compiled
+def _sum_errors(block: Block, scores: Floats, errors: Floats) -> None:
+    for item in range(len(scores)):
+        for row in range(block.start[item], block.start[item + 1]):
+            for label in range(scores.shape[1]):
+                error = scores[item, label] - int(block.answer[row] == label)
+                errors[block.rater[row], label] += error * error

@@ -1,0 +1,70 @@
+"""Dawid and Skene's maximum-likelihood confusion matrices."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import State, Sweep
+from dicast.engine.run import Run
+from dicast.errors import require_between
+from dicast.models.parts import independent
+from dicast.models.parts.climbing import ClimbingModel, Learned
+from dicast.models.parts.independent import Estimates, ExpectationStep, Expected, Weights
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.numerics.arrays import Floats
+from dicast.numerics.special import normalised
+from dicast.posterior import Posterior
+from dicast.ratings import Ratings
+
+_FLOOR = 1e-10  # of a count: EM could never leave an exact zero
+
+
+@dataclass(frozen=True, kw_only=True)
+class DawidSkene(ClimbingModel):
+    """A free confusion matrix for each rater, fitted by EM from the vote (Dawid and Skene, 1979).
+
+    Args:
+        smoothing: Imagined ratings added to every entry of every matrix. Zero is the original.
+        tolerance: It has converged when an iteration gains less than this for each rating.
+    """
+
+    name: ClassVar[str] = "dawid-skene"
+
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("smoothing", self.smoothing, 0, 1e6)
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        return independent.predict(posterior, query, run)
+
+    def _climber(self, ratings: Ratings) -> "Climber":
+        return Climber(len(ratings.classes), self.smoothing)
+
+    def _learned(self, state: State[Estimates, Floats]) -> Learned:
+        return Learned(np.concatenate(state.items), independent.stored(state.raters.weights), {})
+
+
+@dataclass(frozen=True)
+class Climber(ExpectationStep):
+    classes: int
+    smoothing: float
+
+    def start_raters(self, rng: Generator) -> Estimates:
+        return Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
+
+    def update_raters(
+        self, raters: Estimates, counts: Expected, sweep: Sweep, rng: Generator
+    ) -> Estimates:
+        answers = counts.answers + self.smoothing
+        used = answers.any(axis=1, keepdims=True)
+        # An answer that a rater never gave is as unlikely under every class, and so says nothing.
+        confusion = np.where(used, normalised(np.maximum(answers, _FLOOR) * used), _FLOOR)
+        shares = normalised(np.maximum(counts.states, _FLOOR))
+        weights = Weights(np.log(confusion), np.log(shares)[None])
+        penalty = -self.smoothing * float(weights.log_confusion.sum())
+        return Estimates(weights, confusion, penalty, counts.evidence - raters.penalty)

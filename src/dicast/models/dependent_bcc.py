@@ -1,0 +1,255 @@
+"""Classifier combination with a Markov network over the raters."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import Additive, State, Sweep
+from dicast.engine.run import Run
+from dicast.errors import InputError, quoted, require_between
+from dicast.models.base import MOST_CONFUSION_ENTRIES
+from dicast.models.parts import independent, prediction
+from dicast.models.parts.confusion import Items
+from dicast.models.parts.label_prior import LabelPrior
+from dicast.models.parts.network import Network
+from dicast.models.parts.pooling import expected_skill
+from dicast.models.parts.prediction import Asked, Prediction, Query
+from dicast.models.parts.sampling import Recorder, SampledModel, one_draw
+from dicast.models.parts.scenario import Scenario, Simulated
+from dicast.numerics.arrays import Floats
+from dicast.numerics.special import normalised, softmax
+from dicast.numerics.variates import draw_rows
+from dicast.posterior import Posterior, Variable
+from dicast.ratings import UNKNOWN, Block, Ratings
+
+MOST_RATERS, MOST_RATERS_FOR_TWO_CLASSES = 10, 14
+_LEAPFROG_STEPS = 5
+_LONGEST_STEP, _SHORTEST_STEP = 0.6, 0.05
+
+
+class Raters(NamedTuple):
+    weights: Floats  # true class x the network's weights
+    confusion: Floats  # rater x true class x answer: the network's marginals
+    label_prior: Floats
+    log_factors: Floats  # as `Network.log_factors` gives them, scaled to a total of one
+    log_likelihood: float
+    accuracy: Floats
+
+
+class Counts(NamedTuple):
+    items: Floats  # true class
+    products: Floats  # true class x weight x weight: how many items have both statistics
+    labels: Floats
+    log_likelihood: float
+
+
+class NetworkRecorder(Recorder):
+    def summarise(self, state: State[Raters, Items]) -> dict[str, Variable]:
+        network = Network(*self.ratings.shape[1:])
+        couplings = network.couplings(state.raters.weights).mean(axis=0)
+        return {"coupling": Variable(("rater_pair",), couplings)}
+
+    def store(self, state: State[Raters, Items]) -> dict[str, Variable]:
+        raters = state.raters
+        return {
+            "weights": one_draw(raters.weights, "true_class", "network_weight"),
+            "class_shares": one_draw(raters.label_prior, "class"),
+        }
+
+    @classmethod
+    def combine(cls, records: Sequence[Self]) -> Posterior:
+        posterior, ratings = super().combine(records), records[0].ratings
+        estimates, pairs = posterior.reported["coupling"].values, Network(*ratings.shape[1:]).pairs
+        couplings = [
+            {
+                "raters": [ratings.raters[rater] for rater in pairs[pair]],
+                **dict(zip(("coupling", "low", "high"), estimates[:, pair].tolist(), strict=True)),
+            }
+            for pair in np.argsort(-np.abs(estimates[0]), kind="stable")
+        ]
+        return replace(posterior, reported={}, findings={"couplings": couplings})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DependentBCC(SampledModel):
+    """Dependent Bayesian classifier combination (Kim and Ghahramani, 2012).
+
+    Given the class, the answers have a probability proportional to the exponential of a weight for
+    each rater's answer plus a coupling for each pair of raters who agree. The partition function
+    and the sum over missing answers are exact, which limits the model to 10 raters, or to 14 with
+    two classes. A rater can have only one answer for an item.
+
+    Args:
+        coupling_spread: The standard deviation of the couplings' centred normal prior.
+        class_shares: "learned" under a flat Dirichlet prior, or "equal".
+        warmup: The share of each chain's sweeps that is discarded.
+    """
+
+    name: ClassVar[str] = "dependent-bcc"
+    length: ClassVar[int] = 600
+    recorder: ClassVar[type[Recorder]] = NetworkRecorder
+
+    coupling_spread: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("coupling_spread", self.coupling_spread, 1e-3, 3)
+
+    def check(self, ratings: Ratings) -> None:
+        _check_size(*ratings.shape[1:])
+        _check_repeats(ratings)
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        """A new rater is independent of the others, with the mean of their confusion matrices."""
+        _check_repeats(query.ratings)
+        draws, shares = (posterior.parameters[n].values for n in ("weights", "class_shares"))
+        network = Network(len(posterior.accuracy.mean), shares.shape[1])
+
+        def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+            masks = network.masks(block, query.known)
+            member = query.known[asked.rater]
+            # Each asked rater's answer is tried as each class in turn.
+            bit = np.where(member < 0, 0, 1 << np.maximum(member, 0).astype(np.int64))
+            tried = masks[asked.item, None] | bit[:, None, None] * np.eye(
+                network.classes, dtype=int
+            )
+            for weights, share in zip(draws, shares, strict=True):
+                log_total, expected = network.expectations(weights)
+                log_factors = network.log_factors(weights, log_total)
+                average = network.confusion(expected).mean(axis=0)
+                strangers = np.where(query.known[:, None, None] < 0, np.log(average), 0.0)
+                evidence = network.log_probabilities(log_factors, masks)
+                both = independent.Weights(strangers, evidence + np.log(share))
+                labels, _ = independent.weigh(block, both)
+                joint = network.log_probabilities(log_factors, tried.reshape(-1, network.classes))
+                given = softmax(joint.reshape(tried.shape).transpose(0, 2, 1))
+                given[member < 0] = average
+                yield Prediction(labels, np.einsum("nt,ntj->nj", labels[asked.item], given))
+
+        return prediction.average_predictions(predictions, len(draws), query, run)
+
+    def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
+        _check_size(scenario.raters, scenario.classes)
+        network = Network(scenario.raters, scenario.classes)
+        weights = rng.normal(*network.prior(scenario.skill, self.coupling_spread))
+        design = scenario.design(rng)
+        nobody = np.zeros((scenario.items, scenario.classes), np.int64)
+        answers = network.complete(rng, network.log_factors(weights), nobody, design.truth)
+        return scenario.answered(design, answers[design.item, design.rater])
+
+    def _sampler(self, ratings: Ratings) -> "Sampler":
+        network = Network(*ratings.shape[1:])
+        return Sampler(network, self.coupling_spread, self._label_prior(ratings))
+
+
+def _check_size(raters: int, classes: int) -> None:
+    if raters > (MOST_RATERS if classes > 2 else MOST_RATERS_FOR_TWO_CLASSES):
+        raise InputError(
+            f"The model dependent-bcc takes up to {MOST_RATERS} raters, or "
+            f"{MOST_RATERS_FOR_TWO_CLASSES} with two classes, and there are {raters:,}: it sums "
+            "over all their possible answers. Use ebcc or idbcc, which also model shared mistakes."
+        )
+    if classes * Network(raters, classes).size ** 2 > MOST_CONFUSION_ENTRIES:
+        raise InputError(
+            f"{classes:,} classes are too many for the model dependent-bcc with {raters} raters. "
+            "Merge classes, or use ebcc or idbcc."
+        )
+
+
+def _check_repeats(ratings: Ratings) -> None:
+    again = np.flatnonzero((np.diff(ratings.item) == 0) & (np.diff(ratings.rater) == 0))
+    if len(again):
+        rater, item = ratings.raters[ratings.rater[again[0]]], ratings.items[ratings.item[again[0]]]
+        raise InputError(
+            f"The model dependent-bcc takes one answer from a rater for an item, and "
+            f"{quoted([rater])} has several for {quoted([item])}. Set repeats to first or last."
+        )
+
+
+@dataclass(frozen=True)
+class Sampler(Additive):
+    network: Network
+    coupling_spread: float
+    label_prior: LabelPrior
+
+    @cached_property
+    def prior(self) -> tuple[Floats, Floats]:
+        return self.network.prior(expected_skill(self.network.classes), self.coupling_spread)
+
+    def start_raters(self, rng: Generator) -> Raters:
+        return self._raters(self.prior[0], self.label_prior.start(), math.nan)
+
+    def start_items(self, block: Block, rng: Generator) -> Items:
+        return Items.at_vote(block, self.network.classes)
+
+    def update_items(
+        self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
+    ) -> tuple[Items, Counts]:
+        """Each label with the missing answers summed out, and then those answers."""
+        network = self.network
+        masks = network.masks(block, np.arange(network.raters))
+        logs = network.log_probabilities(raters.log_factors, masks)
+        logs += self.label_prior.log_probabilities(raters.label_prior, block)
+        gold = block.gold[:, None]
+        logs[(gold != UNKNOWN) & (gold != np.arange(network.classes))] = -np.inf
+        chances = softmax(logs)
+        labels = draw_rows(rng, chances)
+        likelihood = float((logs.max(axis=1) - np.log(chances.max(axis=1))).sum())
+        answers = network.complete(rng, raters.log_factors, masks, labels)
+        return Items(labels, chances), Counts(
+            np.bincount(labels, minlength=network.classes).astype(np.float64),
+            network.products(answers, labels),
+            self.label_prior.count(block, labels),
+            likelihood,
+        )
+
+    def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
+        with np.errstate(all="ignore"):  # a path that diverges is refused
+            weights = self._move(rng, raters.weights, counts)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        return self._raters(weights, label_prior, counts.log_likelihood, counts.items)
+
+    def _raters(
+        self, weights: Floats, label_prior: Floats, likelihood: float, items: Floats | float = 1.0
+    ) -> Raters:
+        log_total, expected = self.network.expectations(weights)
+        confusion = self.network.confusion(expected)
+        shares = normalised(items * np.ones(len(weights)))
+        accuracy = np.einsum("mtt,t->m", confusion, shares)
+        log_factors = self.network.log_factors(weights, log_total)
+        return Raters(weights, confusion, label_prior, log_factors, likelihood, accuracy)
+
+    def _move(self, rng: Generator, weights: Floats, counts: Counts) -> Floats:
+        """A Hamiltonian step for each class's weights.
+
+        The mass is the scatter of the items' statistics, which is near the posterior's curvature.
+        It does not depend on the weights, so it can be renewed in every sweep.
+        """
+        (centre, spread), items = self.prior, counts.items[:, None]
+        seen = np.diagonal(counts.products, axis1=1, axis2=2)
+        mass = counts.products - seen[:, :, None] * (seen / np.maximum(items, 1))[:, None, :]
+        root = np.linalg.inv(np.linalg.cholesky(mass + np.diag(spread**-2.0)))
+
+        def energy_and_force(at: Floats) -> tuple[Floats, Floats]:
+            log_total, expected = self.network.expectations(at)
+            pull = (at - centre) / spread**2
+            energy = counts.items * log_total + (pull * (at - centre) / 2 - seen * at).sum(axis=1)
+            return energy, np.einsum("tab,tb->ta", root, seen - items * expected - pull)
+
+        step = _LONGEST_STEP * (_SHORTEST_STEP / _LONGEST_STEP) ** (rng.random(items.shape) ** 2)
+        position, momentum = weights, rng.standard_normal(weights.shape)
+        energy, force = energy_and_force(position)
+        before = energy + np.square(momentum).sum(axis=1) / 2
+        for _ in range(_LEAPFROG_STEPS):
+            momentum = momentum + step * force / 2
+            position = position + step * np.einsum("tab,ta->tb", root, momentum)
+            energy, force = energy_and_force(position)
+            momentum = momentum + step * force / 2
+        after = energy + np.square(momentum).sum(axis=1) / 2
+        taken = np.isfinite(after) & (-rng.standard_exponential(len(after)) < before - after)
+        return np.where(taken[:, None], position, weights)

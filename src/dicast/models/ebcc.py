@@ -1,0 +1,111 @@
+"""Enhanced Bayesian classifier combination: classes with subtypes, by variational inference."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import State, Sweep
+from dicast.engine.run import Run
+from dicast.errors import require_whole
+from dicast.models.parts import independent
+from dicast.models.parts.climbing import ClimbingModel, Learned
+from dicast.models.parts.dirichlet import draw_log_dirichlet, imagined_ratings
+from dicast.models.parts.independent import Estimates, ExpectationStep, Expected, Weights
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.models.parts.scenario import Scenario, Simulated
+from dicast.numerics.arrays import Floats
+from dicast.numerics.special import dirichlet_expectations, normalised
+from dicast.numerics.variates import draw_rows
+from dicast.posterior import Posterior
+from dicast.ratings import Block, Ratings, vote_shares
+
+_RIGHT, _WRONG = 4.0, 1.0  # the Dirichlet weights of the right answer and of each other one
+_SUBTYPE_WEIGHT = 0.1  # shared among a class's subtypes
+_LEAST_CLASS_WEIGHT = 1e-3  # for a class that no rater used
+
+
+@dataclass(frozen=True, kw_only=True)
+class EBCC(ClimbingModel):
+    """Enhanced Bayesian classifier combination (Li, Rubinstein and Cohn, 2019).
+
+    Each class has subtypes, and each rater answers each subtype in their own way, which lets
+    raters' mistakes be correlated. Of ten restarts, the one with the highest bound is kept.
+
+    Args:
+        subtypes: The most that a class can use.
+        tolerance: It has converged when an iteration gains less than this for each rating.
+    """
+
+    name: ClassVar[str] = "ebcc"
+    restarts: ClassVar[int] = 10
+
+    subtypes: int = 10
+    tolerance: float = 1e-7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("subtypes", self.subtypes, 1)
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        return independent.predict(posterior, query, run)
+
+    def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
+        classes, share = scenario.classes, scenario.accuracy
+        rows = (_RIGHT + _WRONG * (classes - 1)) * imagined_ratings(classes, share, 1 - share)
+        log_confusion = draw_log_dirichlet(
+            rng, np.tile(rows, (scenario.raters, self.subtypes, 1, 1))
+        )
+        weights = np.full((classes, self.subtypes), _SUBTYPE_WEIGHT / self.subtypes)
+        truth, item, rater = design = scenario.design(rng)
+        subtype = draw_rows(rng, np.exp(draw_log_dirichlet(rng, weights))[truth])
+        chances = np.exp(log_confusion[rater, subtype[item], truth[item]])
+        return scenario.answered(design, draw_rows(rng, chances))
+
+    def _confusion_entries(self, raters: int, classes: int) -> int:
+        return raters * classes**2 * self.subtypes
+
+    def _climber(self, ratings: Ratings) -> "Climber":
+        classes = len(ratings.classes)
+        votes = np.sum([vote_shares(block, classes).sum(axis=0) for block in ratings.blocks], 0)
+        return Climber(classes, self.subtypes, np.maximum(votes, _LEAST_CLASS_WEIGHT))
+
+    def _learned(self, state: State[Estimates, Floats]) -> Learned:
+        weights, confusion, *_ = state.raters
+        labels = independent.by_class(np.concatenate(state.items), confusion.shape[2])
+        return Learned(labels, independent.stored(weights, confusion), {})
+
+
+@dataclass(frozen=True)
+class Climber(ExpectationStep):
+    classes: int
+    subtypes: int
+    class_prior: Floats
+
+    def start_raters(self, rng: Generator) -> Estimates:
+        return Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
+
+    def start_items(self, block: Block, rng: Generator) -> Floats:
+        """The vote, split at random over the subtypes."""
+        votes = vote_shares(block, self.classes)
+        split = normalised(rng.standard_exponential((*votes.shape, self.subtypes)))
+        return np.asarray(votes[:, :, None] * split).reshape(len(votes), -1)
+
+    def update_raters(
+        self, raters: Estimates, counts: Expected, sweep: Sweep, rng: Generator
+    ) -> Estimates:
+        rows = np.where(np.eye(self.classes, dtype=bool), _RIGHT, _WRONG)
+        rows = rows.repeat(self.subtypes, axis=0)
+        even = np.full(self.subtypes, _SUBTYPE_WEIGHT / self.subtypes)
+        sizes, answers = counts.states.reshape(self.classes, -1), rows + counts.answers
+        log_confusion, penalty = dirichlet_expectations(answers, rows)
+        log_subtypes, for_subtypes = dirichlet_expectations(even + sizes, even)
+        shares = self.class_prior + sizes.sum(axis=1)
+        log_classes, for_classes = dirichlet_expectations(shares, self.class_prior)
+        weights = Weights(log_confusion, (log_classes[:, None] + log_subtypes).reshape(1, -1))
+        objective = counts.evidence - raters.penalty
+        return Estimates(
+            weights, normalised(answers), penalty + for_subtypes + for_classes, objective
+        )

@@ -1,0 +1,167 @@
+"""The generative model of labels, abilities and difficulties."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import Additive, State, Sweep
+from dicast.engine.run import Run
+from dicast.models.parts import prediction
+from dicast.models.parts.climbing import ClimbingModel, Learned
+from dicast.models.parts.independent import settle
+from dicast.models.parts.prediction import Asked, Prediction, Query
+from dicast.models.parts.scenario import Scenario, Simulated
+from dicast.numerics.arrays import Floats
+from dicast.numerics.compile import compiled, inner
+from dicast.numerics.special import sigmoid
+from dicast.posterior import Posterior, Variable
+from dicast.ratings import Block, Ratings, vote_shares
+
+_CENTRE = 1.0  # of the unit normal priors of an ability and of the log of an item's clarity
+_PREDICTION_STEPS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class GLAD(ClimbingModel):
+    """The generative model of labels, abilities and difficulties (Whitehill and others, 2009).
+
+    A rating is right with the probability `sigmoid(ability / difficulty)`, and otherwise any other
+    class. Classes are equally likely. EM finds the posterior mode; its M step climbs Jaakkola and
+    Jordan's quadratic bound on the logistic likelihood, and so needs no line search.
+
+    Args:
+        tolerance: It has converged when an iteration gains less than this for each rating.
+    """
+
+    name: ClassVar[str] = "glad"
+    keeps_confusions: ClassVar[bool] = False
+
+    tolerance: float = 1e-7
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        ability = query.for_raters(posterior.parameters["ability"].values)
+        climber = Climber(*query.ratings.shape[1:])
+
+        def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+            items, raters = climber.start_items(block, rng), Raters(ability, math.nan)
+            for number in range(_PREDICTION_STEPS):
+                items, _ = climber.update_items(raters, block, items, Sweep(number, 0), rng)
+            right = sigmoid(ability[asked.rater] * np.exp(items.log_clarity[asked.item]))
+            yield prediction.with_even_mistakes(items.label_probabilities, asked, right[:, None])
+
+        return prediction.average_predictions(predictions, 1, query, run)
+
+    def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
+        """The priors, scaled so that the median rater has the accuracy on the median item."""
+        ability = rng.normal(_CENTRE, 1.0, scenario.raters) * scenario.log_odds
+        clarity, design = rng.lognormal(size=scenario.items), scenario.design(rng)
+        right = sigmoid(ability[design.rater] * clarity[design.item])
+        return scenario.by_chance(rng, design, right)
+
+    def _climber(self, ratings: Ratings) -> "Climber":
+        return Climber(*ratings.shape[1:])
+
+    def _learned(self, state: State["Raters", "Items"]) -> Learned:
+        labels, log_clarity = (np.concatenate(part) for part in zip(*state.items, strict=True))
+        ability = {"ability": Variable(("rater",), state.raters.ability)}
+        difficulty = Variable(("item",), np.exp(-log_clarity))
+        return Learned(labels, ability, {**ability, "difficulty": difficulty})
+
+
+class Raters(NamedTuple):
+    ability: Floats
+    objective: float  # the log posterior density before the last iteration
+
+
+class Items(NamedTuple):
+    label_probabilities: Floats
+    log_clarity: Floats  # clarity is one over difficulty
+
+
+class Counts(NamedTuple):
+    slope: Floats  # rater: the bound is `slope * ability - curvature * ability^2 / 2`
+    curvature: Floats
+    log_density: float  # of the ratings and the clarities
+
+
+@dataclass(frozen=True)
+class Climber(Additive):
+    raters: int
+    classes: int
+
+    def start_raters(self, rng: Generator) -> Raters:
+        return Raters(np.full(self.raters, _CENTRE), -math.inf)
+
+    def start_items(self, block: Block, rng: Generator) -> Items:
+        return Items(vote_shares(block, self.classes), np.full(len(block.gold), _CENTRE))
+
+    def update_items(
+        self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
+    ) -> tuple[Items, Counts]:
+        items = Items(np.zeros_like(items.label_probabilities), items.log_clarity.copy())
+        counts = Counts(np.zeros(self.raters), np.zeros(self.raters), 0.0)
+        density = _update_items(block, raters.ability, items, counts, np.empty(len(block.rater)))
+        return items, counts._replace(log_density=density)
+
+    def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
+        objective = counts.log_density - 0.5 * float(np.square(raters.ability - _CENTRE).sum())
+        return Raters((counts.slope + _CENTRE) / (counts.curvature + 1.0), objective)
+
+
+@compiled
+def _update_items(block: Block, ability: Floats, items: Items, out: Counts, bend: Floats) -> float:
+    """The E step and the clarities' M step. `bend` is room for each rating's bound."""
+    density, classes = 0.0, items.label_probabilities.shape[1]
+    for item in range(items.log_clarity.size):
+        chances, old = items.label_probabilities[item], items.log_clarity[item]
+        density += _weigh(block, ability, item, math.exp(old), chances, bend)
+        density += settle(chances, block.gold[item], 1) - math.log(classes)
+        density -= 0.5 * (old - _CENTRE) ** 2
+        slope, curvature = 0.0, 0.0
+        for row in range(block.start[item], block.start[item + 1]):
+            slope += (chances[block.answer[row]] - 0.5) * ability[block.rater[row]]
+            curvature += bend[row] * ability[block.rater[row]] ** 2
+        items.log_clarity[item], clarity = _raise_clarity(old, slope, curvature)
+        for row in range(block.start[item], block.start[item + 1]):
+            out.slope[block.rater[row]] += (chances[block.answer[row]] - 0.5) * clarity
+            out.curvature[block.rater[row]] += bend[row] * clarity**2
+    return density
+
+
+@inner
+def _weigh(
+    block: Block, ability: Floats, item: int, clarity: float, gains: Floats, bend: Floats
+) -> float:
+    """The log probability that all the ratings are wrong; `gains` get what each class adds."""
+    log_others = math.log(max(gains.size - 1, 1))
+    wrong, product = 0.0, 1.0
+    for row in range(block.start[item], block.start[item + 1]):
+        logit = ability[block.rater[row]] * clarity
+        size = max(abs(logit), 1e-6)
+        tail = math.exp(-size)
+        bend[row] = (1.0 - tail) / ((1.0 + tail) * 2.0 * size)
+        gains[block.answer[row]] += logit + log_others
+        wrong -= max(logit, 0.0) + log_others
+        product *= 1.0 + tail
+        if product > 1e200:
+            wrong, product = wrong - math.log(product), 1.0
+    return wrong - math.log(product)
+
+
+@inner
+def _raise_clarity(old: float, slope: float, curvature: float) -> tuple[float, float]:
+    """A log clarity that does not lower the bound times the prior, and its exponential."""
+    clarity = math.exp(old)
+    before = clarity * (slope - 0.5 * curvature * clarity) - 0.5 * (old - _CENTRE) ** 2
+    gradient = clarity * (slope - curvature * clarity) - (old - _CENTRE)
+    step = gradient / (curvature * clarity**2 + 1.0 + max(-slope * clarity, 0.0))
+    while abs(step) > 1e-9:
+        new = math.exp(old + step)
+        if new * (slope - 0.5 * curvature * new) - 0.5 * (old + step - _CENTRE) ** 2 >= before:
+            return old + step, new
+        step *= 0.5
+    return old, clarity

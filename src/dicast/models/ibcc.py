@@ -1,0 +1,42 @@
+"""Independent Bayesian classifier combination."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.models.parts import dirichlet
+from dicast.models.parts.scenario import Scenario, Simulated
+from dicast.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class IBCC(dirichlet.DirichletModel[Floats]):
+    """Independent Bayesian classifier combination (Kim and Ghahramani, 2012).
+
+    Each row of each rater's confusion matrix is Dirichlet, with weights of its own that are sampled
+    under exponential priors.
+
+    Args:
+        prior_right: The prior mean of the weight on the right answer.
+        prior_wrong: That of the sum of the other weights.
+        class_shares: "learned" under a flat Dirichlet prior, or "equal".
+        warmup: The share of each chain's sweeps that is discarded.
+    """
+
+    name: ClassVar[str] = "ibcc"
+
+    def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
+        means = self._imagined_for(scenario)
+        weights = dirichlet.draw_weights(rng, np.ones((scenario.raters, *means.shape)), 1 / means)
+        return scenario.by_confusion(rng, np.exp(dirichlet.draw_log_dirichlet(rng, weights)))
+
+    def _start(self, raters: int, classes: int) -> Floats:
+        return np.tile(self._imagined(classes), (raters, 1, 1))
+
+    def _update(self, rng: Generator, prior: Floats, answers: Floats) -> tuple[Floats, Floats]:
+        means, alone = self._imagined(answers.shape[1]), np.arange(len(answers))
+        exponential = np.ones_like(means), 1 / means
+        weights = dirichlet.update_weights(rng, answers, alone, prior, exponential)
+        return weights, dirichlet.draw_log_dirichlet(rng, weights + answers)

@@ -1,0 +1,104 @@
+"""Multi-annotator competence estimation."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import State, Sweep
+from dicast.engine.run import Run
+from dicast.models.parts import independent
+from dicast.models.parts.climbing import ClimbingModel, Learned
+from dicast.models.parts.independent import ExpectationStep, Expected, Weights
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.models.parts.scenario import Scenario, Simulated
+from dicast.numerics.arrays import Floats, diagonal
+from dicast.numerics.special import dirichlet_expectations, normalised
+from dicast.posterior import Estimate, Posterior
+from dicast.ratings import Ratings
+
+_COMPETENCE_PRIOR = np.array([0.5, 0.5])  # for knowing, and for guessing
+_GUESS_PRIOR = 10.0  # for each answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class MACE(ClimbingModel):
+    """Multi-annotator competence estimation (Hovy and others, 2013), by variational inference.
+
+    With a probability that is their competence, a rater knows the answer. Otherwise they guess, by
+    a habit of their own. Classes are equally likely. Of ten restarts, the one with the highest
+    bound is kept.
+
+    Args:
+        tolerance: It has converged when an iteration gains less than this for each rating.
+    """
+
+    name: ClassVar[str] = "mace"
+    restarts: ClassVar[int] = 10
+
+    tolerance: float = 1e-7
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        return independent.predict(posterior, query, run)
+
+    def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
+        raters, classes = scenario.raters, scenario.classes
+        mean = max((scenario.accuracy * classes - 1) / (classes - 1), 1e-3)
+        competence = rng.dirichlet(_COMPETENCE_PRIOR.sum() * np.array([mean, 1 - mean]), raters)
+        habit = rng.dirichlet(np.full(classes, _GUESS_PRIOR), raters)
+        return scenario.by_confusion(rng, _confusion(competence, habit))
+
+    def _climber(self, ratings: Ratings) -> "Climber":
+        return Climber(*ratings.shape[1:])
+
+    def _learned(self, state: State["Raters", Floats]) -> Learned:
+        raters = state.raters
+        confusion = _confusion(normalised(raters.competence), normalised(raters.habit))
+        return Learned(
+            np.concatenate(state.items),
+            independent.stored(raters.weights, confusion),
+            {"competence": Estimate.of_beta(*raters.competence.T).along(("rater",))},
+        )
+
+
+def _confusion(competence: Floats, habit: Floats) -> Floats:
+    guessed = competence[:, 1, None, None] * habit[:, None, :]
+    return np.asarray(guessed + competence[:, 0, None, None] * np.eye(habit.shape[1]))
+
+
+class Raters(NamedTuple):
+    competence: Floats  # rater x (knows, guesses): Dirichlet weights, like the next
+    habit: Floats  # rater x answer
+    knew: Floats  # rater x answer: the probability that it was no guess, where it was right
+    weights: Weights
+    penalty: float
+    objective: float
+
+
+@dataclass(frozen=True)
+class Climber(ExpectationStep):
+    raters: int
+    classes: int
+
+    def start_raters(self, rng: Generator) -> Raters:
+        competence = 1 + 4 * rng.random((self.raters, 2))
+        habit = _GUESS_PRIOR * (1 + rng.random((self.raters, self.classes)))
+        return self._raters(competence, habit, -math.inf)
+
+    def update_raters(
+        self, raters: Raters, counts: Expected, sweep: Sweep, rng: Generator
+    ) -> Raters:
+        known = diagonal(counts.answers) * raters.knew
+        guessed = counts.answers.sum(axis=1) - known
+        competence = _COMPETENCE_PRIOR + np.stack([known.sum(axis=1), guessed.sum(axis=1)], axis=1)
+        return self._raters(competence, _GUESS_PRIOR + guessed, counts.evidence - raters.penalty)
+
+    def _raters(self, competence: Floats, habit: Floats, objective: float) -> Raters:
+        log_competence, first = dirichlet_expectations(competence, _COMPETENCE_PRIOR)
+        log_habit, second = dirichlet_expectations(habit, np.full(self.classes, _GUESS_PRIOR))
+        confusion = _confusion(np.exp(log_competence), np.exp(log_habit))
+        knew = np.exp(log_competence[:, :1]) / diagonal(confusion)
+        weights = Weights(np.log(confusion), np.full((1, self.classes), -math.log(self.classes)))
+        return Raters(competence, habit, knew, weights, first + second, objective)

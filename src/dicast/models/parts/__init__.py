@@ -1,0 +1,1 @@
+"""What several rater models are built from."""

@@ -1,0 +1,124 @@
+"""The Gibbs sampler of any model that is a prior over the raters' confusion matrices."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.chain import Additive, State, Sweep
+from dicast.engine.run import Run
+from dicast.models.parts import independent
+from dicast.models.parts.independent import Weights
+from dicast.models.parts.label_prior import LabelPrior
+from dicast.models.parts.pooling import expected_skill
+from dicast.models.parts.prediction import Prediction, Query
+from dicast.models.parts.sampling import Recorder, SampledModel
+from dicast.numerics.arrays import Codes, Floats, diagonal
+from dicast.numerics.compile import compiled
+from dicast.numerics.special import log_softmax
+from dicast.numerics.variates import draw_index
+from dicast.posterior import Posterior, Variable
+from dicast.ratings import Block, Ratings, vote_shares
+
+Prior = TypeVar("Prior")
+"""What a model samples apart from the matrices themselves."""
+
+
+class Raters(NamedTuple, Generic[Prior]):
+    log_confusion: Floats  # rater x true class x answer
+    prior: Prior
+    label_prior: Floats
+    log_likelihood: float
+    accuracy: Floats
+
+
+class Items(NamedTuple):
+    labels: Codes
+    label_probabilities: Floats
+
+    @classmethod
+    def at_vote(cls, block: Block, classes: int) -> "Items":
+        shares = vote_shares(block, classes)
+        return cls(shares.argmax(axis=1).astype(np.int32), shares)
+
+
+class Counts(NamedTuple):
+    answers: Floats  # rater x true class x answer
+    labels: Floats
+    log_likelihood: float
+
+
+class ConfusionRecorder(Recorder):
+    def store(self, state: State[Raters[Any], Items]) -> dict[str, Variable]:
+        raters = state.raters
+        return independent.stored(Weights(raters.log_confusion, np.log(raters.label_prior)[None]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfusionModel(SampledModel, Generic[Prior]):
+    recorder: ClassVar[type[Recorder]] = ConfusionRecorder
+
+    @abstractmethod
+    def _start(self, raters: int, classes: int) -> Prior: ...
+
+    @abstractmethod
+    def _update(self, rng: Generator, prior: Prior, answers: Floats) -> tuple[Prior, Floats]:
+        """The next state and log confusion matrices, given the counts of the `answers`."""
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        return independent.predict(posterior, query, run)
+
+    def _sampler(self, ratings: Ratings) -> "Sampler[Prior]":
+        return Sampler(self, *ratings.shape[1:], self._label_prior(ratings))
+
+
+@dataclass(frozen=True)
+class Sampler(Additive, Generic[Prior]):
+    model: ConfusionModel[Prior]
+    raters: int
+    classes: int
+    label_prior: LabelPrior
+
+    def start_raters(self, rng: Generator) -> Raters[Prior]:
+        """Equally good raters, so that the first labels are a softened vote."""
+        matrix = log_softmax(2 * expected_skill(self.classes) * np.eye(self.classes))
+        return Raters(
+            np.tile(matrix, (self.raters, 1, 1)),
+            self.model._start(self.raters, self.classes),
+            self.label_prior.start(),
+            math.nan,
+            np.full(self.raters, math.nan),
+        )
+
+    def start_items(self, block: Block, rng: Generator) -> Items:
+        return Items.at_vote(block, self.classes)
+
+    def update_items(
+        self, raters: Raters[Prior], block: Block, items: Items, sweep: Sweep, rng: Generator
+    ) -> tuple[Items, Counts]:
+        log_shares = self.label_prior.log_probabilities(raters.label_prior, block)
+        chances, evidence = independent.weigh(block, Weights(raters.log_confusion, log_shares))
+        items, answers = Items(np.empty_like(items.labels), chances), np.zeros_like(raters[0])
+        _draw_labels(rng, block, items, answers)
+        return items, Counts(answers, self.label_prior.count(block, items.labels), evidence)
+
+    def update_raters(
+        self, raters: Raters[Prior], counts: Counts, sweep: Sweep, rng: Generator
+    ) -> Raters[Prior]:
+        prior, log_confusion = self.model._update(rng, raters.prior, counts.answers)
+        rated = counts.answers.sum(axis=2)
+        accuracy = (rated * np.exp(diagonal(log_confusion))).sum(axis=1) / rated.sum(axis=1)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        return Raters(log_confusion, prior, label_prior, counts.log_likelihood, accuracy)
+
+
+@compiled
+def _draw_labels(rng: Generator, block: Block, items: Items, answers: Floats) -> None:
+    """Draw each label from its probabilities, and count the answers under it."""
+    for item in range(items.labels.size):
+        label = items.labels[item] = draw_index(rng, items.label_probabilities[item], 1.0)
+        for row in range(block.start[item], block.start[item + 1]):
+            answers[block.rater[row], label, block.answer[row]] += 1.0

@@ -1,0 +1,146 @@
+"""What the models that sample share: their settings, and the record that a chain leaves."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from dicast import diagnostics
+from dicast.engine.chain import Chain, Schedule, State, sample
+from dicast.engine.run import Run
+from dicast.errors import require_between, require_choice
+from dicast.models.base import Model
+from dicast.models.parts.label_prior import ClassShares
+from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
+from dicast.ratings import Ratings
+
+_SUMMARISED_DRAWS = 400  # over all chains, for intervals
+_STORED_DRAWS = 40  # over all chains, for prediction
+_STORED_ENTRIES = 2**22  # in those draws; each chain stores one draw regardless
+
+
+def _spaced(kept: int, count: int) -> set[int]:
+    """About `count` of `range(kept)`, evenly spaced back from the last, and at least that one."""
+    return set(np.linspace(kept - 1, 0, max(count, 1)).astype(int).tolist())
+
+
+class Recorder(ABC):
+    """One chain's record. Labels use every sweep, and costlier summaries a thinned few.
+
+    The raters' state must have `log_likelihood` and `accuracy`, and the items' state
+    `label_probabilities`.
+    """
+
+    def __init__(self, ratings: Ratings, schedule: Schedule, entries: int) -> None:
+        """`entries` is about how many numbers a stored draw has."""
+        stored = min(_STORED_DRAWS, _STORED_ENTRIES // entries)
+        self._summarise_at = _spaced(schedule.kept, _SUMMARISED_DRAWS // schedule.chains)
+        self._store_at = _spaced(schedule.kept, stored // schedule.chains)
+        self.ratings = ratings
+        self.rater_weights = ratings.per_rater / len(ratings)
+        self.sweeps = 0
+        self.label_sum = np.zeros((len(ratings.items), len(ratings.classes)))
+        self.traces: dict[str, list[float]] = defaultdict(list)
+        self.summaries: list[dict[str, Variable]] = []
+        self.draws: list[dict[str, Variable]] = []
+
+    def watch(self, state: State[Any, Any]) -> dict[str, float]:
+        """Further quantities on which chains must agree."""
+        return {}
+
+    def summarise(self, state: State[Any, Any]) -> dict[str, Variable]:
+        """Further quantities of raters or items, to be reported with intervals."""
+        return {}
+
+    @abstractmethod
+    def store(self, state: State[Any, Any]) -> dict[str, Variable]:
+        """What `predict` needs of a draw. The first axis is the one along which draws line up."""
+
+    def record(self, state: State[Any, Any]) -> None:
+        accuracy = state.raters.accuracy
+        # Probabilities, not the labels drawn from them: less noise, and no zeros.
+        self.label_sum += np.concatenate([items.label_probabilities for items in state.items])
+        self.traces["log_likelihood"].append(state.raters.log_likelihood)
+        self.traces["mean_rater_accuracy"].append((accuracy * self.rater_weights).sum())
+        for name, value in self.watch(state).items():
+            self.traces[name].append(value)
+        if self.sweeps in self._summarise_at:
+            summary = {"accuracy": Variable(("rater",), accuracy), **self.summarise(state)}
+            self.summaries.append({name: value.single() for name, value in summary.items()})
+        if self.sweeps in self._store_at:
+            self.draws.append(self.store(state))
+        self.sweeps += 1
+
+    @classmethod
+    def combine(cls, records: Sequence[Self]) -> Posterior:
+        first = records[0]
+        by_chain = [record.label_sum / record.sweeps for record in records]
+        traces = {
+            name: np.array([record.traces[name] for record in records], np.float64)
+            for name in first.traces
+        }
+        summaries = [summary for record in records for summary in record.summaries]
+        reported = {
+            name: Estimate.of(np.array([summary[name].values for summary in summaries])).along(axes)
+            for name, (axes, _) in summaries[0].items()
+        }
+        draws = [draw for record in records for draw in record.draws]
+        return Posterior(
+            labels=LabelProbabilities.of(np.mean(by_chain, axis=0), first.ratings.per_class),
+            accuracy=Estimate(*reported.pop("accuracy").values),
+            parameters={
+                name: Variable(axes, np.concatenate([draw[name].values for draw in draws]))
+                for name, (axes, _) in draws[0].items()
+            },
+            traces=traces,
+            convergence=diagnostics.assess(traces, by_chain),
+            reported=reported,
+        )
+
+
+def one_draw(values: np.ndarray, *axes: str) -> Variable:
+    return Variable(("stored_draw", *axes), values[None])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledModel(Model):
+    """A model that is fitted by Markov chains.
+
+    Args:
+        class_shares: "learned" under a flat Dirichlet prior, or "equal".
+        warmup: The share of each chain's sweeps that is discarded.
+    """
+
+    length: ClassVar[int] = 1000
+    recorder: ClassVar[type[Recorder]]
+
+    class_shares: Literal["learned", "equal"] = "learned"
+    warmup: float = 0.4
+
+    def __post_init__(self) -> None:
+        require_choice("class_shares", self.class_shares, ("learned", "equal"))
+        require_between("warmup", self.warmup, 0, 0.99)
+
+    def sweeps(self, run: Run) -> int:
+        return self._schedule(run).sweeps
+
+    def fit(self, ratings: Ratings, run: Run) -> Posterior:
+        schedule = self._schedule(run)
+        _, raters, classes = ratings.shape
+        entries = max(self._confusion_entries(raters, classes), raters * classes)
+        recorder = partial(self.recorder, ratings, schedule, entries)
+        records = sample(self._sampler(ratings), ratings.blocks, run, schedule, recorder)
+        return self.recorder.combine(records)
+
+    @abstractmethod
+    def _sampler(self, ratings: Ratings) -> Chain[Any, Any, Any]: ...
+
+    def _schedule(self, run: Run) -> Schedule:
+        return Schedule.of(run, 4, self.length, self.warmup)
+
+    def _label_prior(self, ratings: Ratings) -> ClassShares:
+        return ClassShares(len(ratings.classes), self.class_shares == "learned")
