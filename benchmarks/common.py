@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import multiprocessing
+import re
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -32,7 +33,7 @@ def print_table(header, rows):
 
 def short(value, digits=3):
     """A number without its leading zero."""
-    return f"{value:.{digits}f}".replace("0.", ".", abs(round(value, digits)) < 1)
+    return re.sub(r"^(-?)0", r"\1", f"{value:.{digits}f}")
 
 
 def for_crowd_kit(table):

@@ -30,24 +30,54 @@ class Weights(NamedTuple):
 
 
 def weigh(block: Block, weights: Weights) -> tuple[Floats, float]:
-    """The probability of each item's states, and the log probability of all the ratings."""
-    by_answer = np.ascontiguousarray(weights.log_confusion.transpose(0, 2, 1))
-    probabilities = np.empty((len(block.gold), by_answer.shape[2]))
-    return probabilities, _weigh(block, by_answer, weights.log_shares, probabilities)
+    """The probability of each item's states, and the log probability of all the ratings.
+
+    The work is in logs, except for items with so few ratings that no product can underflow. Those
+    need no exponentials, which are half the cost.
+    """
+    logs = Weights(np.ascontiguousarray(weights.log_confusion.transpose(0, 2, 1)), weights[1])
+    few = (logs.log_shares.min() - LOG_TINY) / max(-logs.log_confusion.min(), 1e-9)
+    out = np.empty((len(block.gold), logs.log_confusion.shape[2]))
+    return out, _weigh(block, logs, Weights._make(np.exp(part) for part in logs), few, out)
 
 
 @compiled
-def _weigh(block: Block, by_answer: Floats, log_shares: Floats, out: Floats) -> float:
+def _weigh(block: Block, logs: Weights, plain: Weights, few: float, out: Floats) -> float:
     evidence, states = 0.0, out.shape[1]
     for item in range(len(out)):
+        first, last = np.uint64(block.start[item]), np.uint64(block.start[item + 1])
+        prior = item if len(logs.log_shares) > 1 else 0
+        if last - first < few and block.gold[item] == UNKNOWN:
+            evidence += _multiply(block, first, last, plain, prior, out[item])
+            continue
         for state in range(states):
-            out[item, state] = log_shares[item if len(log_shares) > 1 else 0, state]
-        for row in range(block.start[item], block.start[item + 1]):
+            out[item, state] = logs.log_shares[prior, state]
+        for row in range(first, last):
             rater, answer = block.rater[row], block.answer[row]
             for state in range(states):
-                out[item, state] += by_answer[rater, answer, state]
-        evidence += settle(out[item], block.gold[item], states // by_answer.shape[1])
+                out[item, state] += logs.log_confusion[rater, answer, state]
+        evidence += settle(out[item], block.gold[item], states // logs.log_confusion.shape[1])
     return evidence
+
+
+@inner
+def _multiply(
+    block: Block, first: np.uint64, last: np.uint64, plain: Weights, prior: int, out: Floats
+) -> float:
+    by_answer, shares = plain
+    for state in range(out.size):
+        out[state] = shares[prior, state]
+    for row in range(first, last):
+        rater, answer = np.uint32(block.rater[row]), np.uint32(block.answer[row])
+        for state in range(out.size):
+            out[state] *= by_answer[rater, answer, state]
+    total = 0.0
+    for state in range(out.size):
+        total += out[state]
+    scale = 1.0 / total
+    for state in range(out.size):
+        out[state] *= scale
+    return math.log(total)
 
 
 @inner
@@ -81,8 +111,9 @@ def _tally(block: Block, probabilities: Floats, by_answer: Floats, states: Float
     for item in range(len(probabilities)):
         for state in range(states.size):
             states[state] += probabilities[item, state]
-        for row in range(block.start[item], block.start[item + 1]):
-            rater, answer = block.rater[row], block.answer[row]
+        # Unsigned places spare Numba's test for negative ones.
+        for row in range(np.uint64(block.start[item]), np.uint64(block.start[item + 1])):
+            rater, answer = np.uint32(block.rater[row]), np.uint32(block.answer[row])
             for state in range(states.size):
                 by_answer[rater, answer, state] += probabilities[item, state]
 
