@@ -10,6 +10,16 @@ import numpy as np
 
 PAPER_SETS = ["face", "sp", "cf", "web", "bird", "ms"]
 CROWD_SETS = [*PAPER_SETS, "dog", "rte", "trec", "zencrowd", "product", "fact"]
+GROUPS = {
+    "crowd": CROWD_SETS,
+    "judges": ["llmbar", "judgebench", "llmjudge", "cebab_aspects", "framing", "mtbench"],
+    "ensembles": ["cifar10_models", "cifar10_many"],
+}
+SPEED_SIZE = {"items": 20_000, "raters": 100, "classes": 5, "per_item": 5, "latent_features": 3}
+
+
+def folders(data, group=None):
+    return [data / each / name for each in ([group] if group else GROUPS) for name in GROUPS[each]]
 
 
 def seconds(work):

@@ -7,7 +7,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-from common import for_crowd_kit, peer_iteration, print_table, seconds, short
+from common import SPEED_SIZE, for_crowd_kit, peer_iteration, print_table, seconds, short
 from crowdkit import aggregation
 from threadpoolctl import threadpool_limits
 
@@ -15,13 +15,12 @@ import dicast
 from dicast.api.scoring import score_result
 from dicast.models import DawidSkene
 
-SIZE = {"items": 20_000, "raters": 100, "classes": 5, "per_item": 5, "latent_features": 3}
 ROUNDS, ITERATIONS, RESTARTS = 5, 200, 10
 
 
 def main():
     warnings.simplefilter("ignore")
-    made = dicast.simulate(**SIZE)
+    made = dicast.simulate(**SPEED_SIZE)
     frame, truth = for_crowd_kit(made.ratings), made.truth["truth"].to_numpy()
     fit = partial(dicast.fit, made.ratings, threads=1, progress=False)
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import for_crowd_kit, peer_iteration, seconds
+from common import SPEED_SIZE, for_crowd_kit, peer_iteration, seconds
 from threadpoolctl import threadpool_limits
 
 import dicast
@@ -22,7 +22,6 @@ from dicast.engine.chain import Sweep, advance, sample, start
 from dicast.engine.run import Run
 from dicast.io.read import read_ratings
 
-SIZE = {"items": 20_000, "raters": 100, "classes": 5, "per_item": 5, "latent_features": 3}
 WARMUP, ROUNDS, SWEEPS_A_ROUND = 300, 7, 40
 WATCHED_ITEMS = 200
 
@@ -111,16 +110,15 @@ def start_up():
 
 def main():
     warnings.simplefilter("ignore")
-    table = dicast.simulate(**SIZE).ratings
+    table = dicast.simulate(**SPEED_SIZE).ratings
     ratings = read_ratings(table, print)
     frame = for_crowd_kit(table)
-    print(f"{len(ratings):,} ratings: {SIZE}")
+    print(f"{len(ratings):,} ratings: {SPEED_SIZE}")
     with threadpool_limits(1):
         compare_sweeps(ratings, frame)
         effective_samples(ratings, dicast.models.Majority().fit(ratings, Run()).labels)
-    print(
-        f"the default fit, on all cores: {seconds(lambda: dicast.fit(table, progress=False)):.1f} s"
-    )
+    whole = partial(dicast.fit, table, model="idbcc", progress=False)
+    print(f"a whole idBCC fit, on all cores: {seconds(whole):.1f} s")
     start_up()
 
 

@@ -20,4 +20,4 @@ def simulated():
 
 @pytest.fixture(scope="session")
 def fitted(simulated):
-    return fit_quietly(simulated.ratings, chains=2, sweeps=300)
+    return fit_quietly(simulated.ratings, model="idbcc", chains=2, sweeps=300)

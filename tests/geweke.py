@@ -4,6 +4,7 @@ Drawing new ratings from the model after every sweep must leave the parameters d
 prior. Each test simulates that prior from its definition, with none of the sampler's code.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ LIMIT = 4.0  # standard errors
 WARMUP = 200
 
 
-def failures(model, design, from_prior, from_state, observe, sweeps, blocks=1):
+def failures(model, design, from_prior, from_state, observe, sweeps, blocks=1, ordered=False):
     """The statistics whose mean in the chain is off, with their z-scores.
 
     `design` is the item and the rater of each rating, and the number of classes. `from_prior(rng)`
@@ -29,7 +30,7 @@ def failures(model, design, from_prior, from_state, observe, sweeps, blocks=1):
     exact = [observe(rng, from_prior(rng))[1] for _ in range(sweeps // 2)]
     names = (range(item.max() + 1), range(rater.max() + 1), range(classes))
     ratings = Ratings.of((item, rater, np.zeros_like(item)), names)
-    chain = model._sampler(ratings)
+    chain = model._sampler(replace(ratings, ordered=ordered))
     state, sampled = start(chain, ratings.split(blocks), run, 0), []
     for number in range(WARMUP + sweeps):
         state = advance(

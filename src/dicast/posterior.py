@@ -1,7 +1,8 @@
 """What a fit has learned, in a form that every model shares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ MANY_CLASSES = 50
 """With more classes than this, only each item's likeliest few are kept."""
 _FEW = 10
 INTERVAL = (0.05, 0.95)
+NORMAL_MARGIN = NormalDist().inv_cdf(INTERVAL[1])
 
 
 class LabelProbabilities(NamedTuple):
@@ -59,7 +61,9 @@ class Estimate(NamedTuple):
     def of(cls, draws: np.ndarray) -> "Estimate":
         """From draws along the first axis."""
         low, high = np.quantile(draws, INTERVAL, axis=0).astype(np.float64)
-        return cls(draws.mean(axis=0, dtype=np.float64), low, high)
+        mean = draws.mean(axis=0, dtype=np.float64)
+        # Where nearly all draws are equal, the few others can put the mean outside the interval.
+        return cls(mean, np.minimum(low, mean), np.maximum(high, mean))
 
     @classmethod
     def of_beta(cls, first: Floats, second: Floats) -> "Estimate":
@@ -67,6 +71,12 @@ class Estimate(NamedTuple):
 
         low, high = (np.asarray(betaincinv(first, second, level), float) for level in INTERVAL)
         return cls(first / (first + second), low, high)
+
+    @classmethod
+    def of_normal(cls, share: Floats, variance: Floats) -> "Estimate":
+        """For shares, so the interval is cut off at zero and one."""
+        margin = NORMAL_MARGIN * np.sqrt(variance)
+        return cls(share, (share - margin).clip(0), (share + margin).clip(max=1))
 
     def along(self, dimensions: tuple[str, ...]) -> Variable:
         return Variable(("estimate", *dimensions), np.array(self))
@@ -98,3 +108,4 @@ class Posterior:
     features: LatentFeatures | None = None
     reported: Mapping[str, Variable] = field(default_factory=dict)  # columns, by rater or by item
     findings: Mapping[str, Any] = field(default_factory=dict)  # for the summary, as JSON holds them
+    warnings: Sequence[str] = ()  # apart from those on convergence

@@ -1,14 +1,14 @@
 """Ratings as integer codes, indexed by item and by rater."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from dicast.numerics.arrays import Codes, Floats, Integers, offsets
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers, Singles, offsets
 
 Name = str | int | float | bool
 """An id or a label as the user spelled it: text from a file, or a value from a frame."""
@@ -31,6 +31,7 @@ class Block(NamedTuple):
     rater_start: Integers  # the same ratings again, grouped by rater
     rated_item: Codes
     rated_answer: Codes
+    guess: Floats  # item x class: where a fit is to start, or no rows for the vote
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,11 @@ class Ratings:
     answer: Codes
     gold: Codes
     appearance: Integers
+    selected: Flags | None = None  # item: gold that is no random sample
+    family: Codes | None = None  # rater; one in no family has a code to themselves
+    soft: Singles | None = None  # rating x class: probabilities, whose likeliest is the `answer`
+    ordered: bool = False  # the classes are grades
+    guess: Floats | None = None  # item x class: where a fit is to start
 
     @classmethod
     def of(
@@ -57,6 +63,7 @@ class Ratings:
         names: tuple[Sequence[Name], Sequence[Name], Sequence[Name]],
         gold: Codes | None = None,
         appearance: Integers | None = None,
+        soft: Singles | None = None,
     ) -> "Ratings":
         """Ratings from item, rater and answer codes in any order, and the names they stand for."""
         items = len(names[0])
@@ -64,7 +71,18 @@ class Ratings:
         item, rater, answer = (column[order].astype(np.int32) for column in codes)
         gold = np.full(items, UNKNOWN, np.int32) if gold is None else gold
         appearance = np.arange(items) if appearance is None else appearance
-        return cls(*names, item, rater, answer, gold, appearance)
+        soft = None if soft is None else soft[order]
+        return cls(*names, item, rater, answer, gold, appearance, soft=soft)
+
+    def keeping(
+        self, rows: np.ndarray, rater: np.ndarray, raters: Sequence[Name], family: Codes | None
+    ) -> "Ratings":
+        """Some `rows`, with new codes for their raters. Every item stays, rated or not."""
+        order = np.lexsort((self.answer[rows], rater, self.item[rows]))
+        rows, rater = rows[order], rater[order].astype(np.int32)
+        soft = None if self.soft is None else self.soft[rows]
+        columns = {"item": self.item[rows], "rater": rater, "answer": self.answer[rows]}
+        return replace(self, raters=raters, family=family, soft=soft, **columns)
 
     def __len__(self) -> int:
         return len(self.item)
@@ -90,6 +108,21 @@ class Ratings:
         return np.bincount(self.answer, minlength=len(self.classes))
 
     @cached_property
+    def random_gold(self) -> Integers:
+        """The items whose gold labels are a random sample."""
+        known = self.gold != UNKNOWN
+        return np.flatnonzero(known if self.selected is None else known & ~self.selected)
+
+    def votes(self, weights: Floats | None = None, *, soft: bool = False) -> Floats:
+        """Item x class: the sum of the raters' `weights`, by answer or by `soft` probabilities."""
+        items, _, classes = self.shape
+        weight = np.ones(len(self)) if weights is None else weights[self.rater]
+        if soft and self.soft is not None:
+            return np.column_stack([np.bincount(self.item, weight * p, items) for p in self.soft.T])
+        cell = self.item.astype(np.int64) * classes + self.answer
+        return np.bincount(cell, weight, items * classes).reshape(items, classes).astype(np.float64)
+
+    @cached_property
     def blocks(self) -> list[Block]:
         """The items in blocks of about `BLOCK_SIZE` ratings."""
         return self.split(-(-len(self) // BLOCK_SIZE))
@@ -112,6 +145,7 @@ class Ratings:
             rater_start=offsets(self.rater[rows], len(self.raters)),
             rated_item=self.item[rows][by_rater] - np.int32(first),
             rated_answer=self.answer[rows][by_rater],
+            guess=np.empty((0, 0)) if self.guess is None else self.guess[first:last],
         )
 
 
@@ -122,8 +156,19 @@ def count_votes(block: Block, classes: int) -> Floats:
     return np.bincount(cell, minlength=items * classes).reshape(items, classes).astype(np.float64)
 
 
+def with_gold(probabilities: Floats, gold: Codes) -> Floats:
+    """Item x class `probabilities`, with certainty for each gold label."""
+    known = gold[:, None] == np.arange(probabilities.shape[1])
+    return np.where(gold[:, None] == UNKNOWN, probabilities, known)
+
+
 def vote_shares(block: Block, classes: int) -> Floats:
     """Each item's share of votes for each class; a gold label gets all of them."""
-    votes, known = count_votes(block, classes), np.flatnonzero(block.gold != UNKNOWN)
-    votes[known] = block.gold[known, None] == np.arange(classes)
-    return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+    votes = count_votes(block, classes)
+    votes[block.start[1:] == block.start[:-1]] = 1.0
+    return with_gold(votes / votes.sum(axis=1, keepdims=True), block.gold)
+
+
+def first_guess(block: Block, classes: int) -> Floats:
+    """Where a fit starts: at an earlier fit's probabilities, or else at the vote."""
+    return with_gold(block.guess, block.gold) if len(block.guess) else vote_shares(block, classes)

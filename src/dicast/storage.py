@@ -26,6 +26,11 @@ _RATINGS = {
     "gold": ("gold", "item"),
     "appearance": ("appearance", "item"),
 }
+_OPTIONAL_RATINGS = {
+    "gold_selected": ("selected", ("item",)),
+    "family": ("family", ("rater",)),
+    "rating_probability": ("soft", ("rating", "class")),
+}
 _FEATURES = {
     "positive": ("feature",),
     "support": ("feature",),
@@ -56,6 +61,7 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         file.attrs["about"] = json.dumps(about)
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
+        file.attrs["ordered"] = int(ratings.ordered)
         file.attrs["findings"] = json.dumps(posterior.findings)
         file.attrs["reported"] = json.dumps(list(posterior.reported))  # netCDF keeps no order
         axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
@@ -79,6 +85,9 @@ def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
     variables = {
         name: Variable((axis,), getattr(ratings, field)) for name, (field, axis) in _RATINGS.items()
     }
+    for name, (field, dimensions) in _OPTIONAL_RATINGS.items():
+        if (values := getattr(ratings, field)) is not None:
+            variables[name] = Variable(dimensions, values)
     variables["label"] = Variable(("item", "rank"), posterior.labels.classes)
     variables["label_probability"] = Variable(("item", "rank"), posterior.labels.probabilities)
     variables["accuracy"] = posterior.accuracy.along(("rater",))
@@ -133,6 +142,12 @@ def _read_version_1(file: Any) -> StoredFit:
         }
 
     columns = {field: file[name][...] for name, (field, _) in _RATINGS.items()}
+    for name, (field, _) in _OPTIONAL_RATINGS.items():
+        if name in file.variables:
+            columns[field] = (
+                file[name][...].astype(bool) if field == "selected" else file[name][...]
+            )
+    columns["ordered"] = bool(file.attrs.get("ordered", 0))
     ratings = Ratings(names("item"), names("rater"), names("class"), **columns)
     convergence, features = None, None
     if "convergence" in file.attrs:

@@ -33,12 +33,22 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
     sizes = ["--items", 50, "--raters", 6, "--classes", 3, "--per-item", 5]
     assert dicast("simulate", "idbcc", *sizes, "--out", made) == 0
     assert list(rows(made / "truth.csv")[0]) == ["item", "truth"]
-    options = ["--set", "concentration=0.5", "--set", "class-shares=equal", "--seed", 3]
+    options = [
+        "--model",
+        "idbcc",
+        "--set",
+        "concentration=0.5",
+        "--set",
+        "class-shares=equal",
+        "--seed",
+        3,
+    ]
     assert dicast("fit", made / "ratings.csv", "--out", out, *QUICK, *options) == 0
     assert "250 ratings of 50 items by 6 raters" in capsys.readouterr().out
     assert set(snapshot(out)) == {
         "labels.csv",
         "raters.csv",
+        "confusions.csv",
         "latent_features.csv",
         "summary.json",
         "fit.nc",
@@ -83,6 +93,33 @@ def test_a_models_own_findings_are_printed(ratings_file, tmp_path, capsys, model
     assert words in capsys.readouterr().out
 
 
+def test_gold_families_grades_a_start_and_abstention(tmp_path, capsys):
+    made, out, split = tmp_path / "made", tmp_path / "out", tmp_path / "split"
+    sizes = ["--items", 80, "--raters", 6, "--classes", 3, "--per-item", 5]
+    assert dicast("simulate", "pooled", *sizes, "--out", made) == 0
+    (tmp_path / "gold.csv").write_text("item,label\n0,2\n")
+    options = [
+        "--ordinal",
+        "--family",
+        "0,1",
+        "--family",
+        "2,3",
+        "--selected-gold",
+        tmp_path / "gold.csv",
+    ]
+    assert dicast("fit", made / "ratings.csv", *options, "--out", out, *QUICK) == 0
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("Class shares", "independent", "all raters share"))
+    assert dicast("fit", made / "ratings.csv", "--start", out, "--out", out, *QUICK) == 0
+    assert rows(out / "labels.csv")[0]["expected_grade"] == "2.0"
+    assert (
+        dicast("abstain", out, "--accuracy", 0.6, "--truth", made / "truth.csv", "--out", split)
+        == 0
+    )
+    assert "Realised" in capsys.readouterr().out
+    assert len(rows(split / "accepted.csv")) + len(rows(split / "review.csv")) == 80
+
+
 def test_without_a_folder_the_labels_are_printed(ratings_file, capsys):
     assert dicast("fit", ratings_file, "--model", "majority", "--classes", '-1,"x,y",dog,cat') == 0
     lines = capsys.readouterr().out.splitlines()
@@ -97,7 +134,7 @@ def test_without_a_folder_the_labels_are_printed(ratings_file, capsys):
         (["--chains", "0"], "chains"),
         (["--seed", "x"], "seed"),
         (["--nonsense"], "nonsense"),
-        (["--set", "nonsense=1"], "concentration"),
+        (["--model", "idbcc", "--set", "nonsense=1"], "concentration"),
         (["--set", "warmup"], "NAME=VALUE"),
         (["--gold", "nowhere.csv"], "nowhere.csv"),
         (["--out", __file__], "not a folder"),
@@ -165,13 +202,12 @@ LONG_CSV = [
 def test_the_long_csv_cases(name, tmp_path, capsys):
     case, folder = CASES[name], SHARED / "cases"
     gold = ["--gold", folder / case["gold"]] if "gold" in case else []
-    effort = ["--chains", 1, "--sweeps", 40] if name == "many_classes" else QUICK
-    status = dicast("fit", folder / case["file"], *gold, *effort, "--out", tmp_path / "out")
+    status = dicast("fit", folder / case["file"], *gold, "--out", tmp_path / "out")
     messages = capsys.readouterr().err
     assert status == (2 if case["outcome"] == "error" else 0)
     assert all(word.lower() in messages.lower() for word in case.get("mentions", []))
     if status == 0:
-        assert "warning: " in messages or case["outcome"] == "ok"
+        assert ("warning: " in messages) == (case["outcome"] != "ok")
         labels = {
             row["item"]: row["label"].removeprefix("'") for row in rows(tmp_path / "out/labels.csv")
         }

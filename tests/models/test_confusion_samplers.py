@@ -70,6 +70,23 @@ def pooled_prior(rng):
     return softmax(logits, axis=2), pooled_statistics((terms, variance))
 
 
+def graded_prior(rng):
+    logits, terms = geweke.pooled_prior(rng, RATERS, CLASSES, 0.05)
+    common = rng.normal(1, 1)
+    slopes = rng.normal(common, 0.5, RATERS)
+    logits[:, [0, 2], [2, 0]] -= slopes[:, None]
+    return softmax(logits, axis=2), graded_statistics((terms, None, np.append(slopes, common)))
+
+
+def graded_statistics(state):
+    terms, _, slopes = state
+    return geweke.pooled_statistics(terms) | {
+        "slope": slopes[-1],
+        "slope squared": slopes[-1] ** 2,
+        "spread of slopes": np.abs(slopes[:-1] - slopes[-1]).mean(),
+    }
+
+
 def pooled_statistics(state):
     return geweke.pooled_statistics(state[0]) | {"population variance": np.log(state[1])}
 
@@ -86,6 +103,7 @@ CASES = {
         ),
     ),
     "pooled": (Pooled(), pooled_prior, pooled_statistics),
+    "graded": (Pooled(population_variance=0.05), graded_prior, graded_statistics),
 }
 
 
@@ -116,7 +134,9 @@ def failures(name, sweeps, blocks=1):
         return np.exp(raters.log_confusion), found, raters.label_prior, geweke.labels_of(state)
 
     design = ITEM, RATER, CLASSES
-    return geweke.failures(model, design, from_prior, from_state, observe, sweeps, blocks)
+    return geweke.failures(
+        model, design, from_prior, from_state, observe, sweeps, blocks, name == "graded"
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -156,6 +176,16 @@ def test_a_cluster_matrix_that_counts_answers_twice_is_caught(monkeypatch):
 def test_pooled_rates_that_ignore_the_normaliser_are_caught(monkeypatch):
     monkeypatch.setattr(pooled, "softmax", lambda logits: softmax(logits / 2, axis=2))
     assert "accuracy" in failures("pooled", 2_000)
+
+
+def test_slopes_that_see_no_mistake_are_caught(monkeypatch):
+    update = pooled._update_slopes
+    monkeypatch.setattr(
+        pooled,
+        "_update_slopes",
+        lambda rng, slopes, m: update(rng, slopes, m._replace(seen=0 * m.seen)),
+    )
+    assert "slope" in failures("graded", 3_000)
 
 
 @pytest.mark.parametrize("name", ["cbcc", "hcbcc"])

@@ -21,7 +21,7 @@ RATINGS = dicast.simulate(items=120, raters=8, classes=3, per_item=5, strength=3
 VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
 
 
-@pytest.fixture(params=[*sorted(set(MODELS) - {"auto"}), *VARIANTS])
+@pytest.fixture(params=[*MODELS, *VARIANTS])
 def model(request):
     return make_model(VARIANTS.get(request.param, request.param))
 
@@ -164,6 +164,13 @@ def test_a_declared_class_that_nobody_used_is_the_least_likely(fit):
     shares = probabilities(fit(classes=[0, 1, 2, 3]).labels).mean(axis=0)
     assert shares.sum() == pytest.approx(1)
     assert shares.argmin() == 3
+
+
+def test_it_goes_on_from_a_fit_of_another_model(fit):
+    earlier = fit_quietly(RATINGS[:400], model="majority")
+    gap = probabilities(fit(RATINGS[400:], start=earlier, sweeps=200).labels.sort("item"))
+    gap -= probabilities(fit(sweeps=200).labels)
+    assert np.abs(gap).mean() < 0.06
 
 
 def test_a_single_sweep_gives_a_result(fit):

@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
 from dicast.api.result import Frame, as_frame
 from dicast.engine.progress import Progress
@@ -16,7 +17,9 @@ from dicast.engine.run import Run
 from dicast.errors import InputError, require_choice, require_whole
 from dicast.evaluate import held_out
 from dicast.evaluate.scores import Marks, Scores
-from dicast.io.read import Repeats, read_truth, read_with_gold
+from dicast.io.families import Families
+from dicast.io.gold import read_truth
+from dicast.io.read import Repeats
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model
 from dicast.models.registry import MODELS, describe, make_model
@@ -37,7 +40,10 @@ def compare(
     by: Measure | None = None,
     folds: int = 5,
     gold: Any = None,
+    selected_gold: Any = None,
     classes: Sequence[Name] | None = None,
+    ordinal: bool = False,
+    families: Families | None = None,
     repeats: Repeats | None = None,
     seed: int = 0,
     chains: int | None = None,
@@ -48,7 +54,7 @@ def compare(
     """Rank models on `ratings`, the best first. docs/compare.md describes the table.
 
     Args:
-        ratings: As for `fit`, like `gold`, `classes`, `repeats` and all that follows them.
+        ratings: As for `fit`, like `gold` and all that follows it.
         truth: True labels of some items, in any form that `gold` takes. They score the models and
             reach no fit. Without them, models are scored on ratings that are held out.
         models: Names, or models with settings of your own. The default is all of them. One that
@@ -65,7 +71,8 @@ def compare(
     require_choice("by", by, get_args(Measure))
     require_whole("folds", folds, 2)
     with Notices() as notices:
-        coded = read_with_gold(ratings, gold, notices.add, classes, repeats)
+        inputs = Inputs(ratings, gold, selected_gold, classes, ordinal, families, repeats)
+        coded = inputs.read(notices.add)
         if truth is None:
             fold = held_out.assign_folds(coded, folds, run.stream(_FOLD_STREAM))
             trial = _Trial(coded, run, None, fold)

@@ -1,19 +1,25 @@
 """The main job: from ratings to a `Result`."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 
 from dicast._version import VERSION
+from dicast.api.inputs import Inputs, ignored
 from dicast.api.notices import Notices
-from dicast.api.result import Result
+from dicast.api.result import Result, load
 from dicast.engine.run import Run
-from dicast.io.read import Repeats, read_with_gold
+from dicast.errors import InputError
+from dicast.io.families import Families
+from dicast.io.read import Repeats
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model, nothing_to_compare
 from dicast.models.registry import make_model
-from dicast.ratings import Name
+from dicast.ratings import Name, Ratings
 from dicast.storage import StoredFit
 
 
@@ -22,7 +28,11 @@ def fit(
     *,
     model: str | Model = "auto",
     gold: Any = None,
+    selected_gold: Any = None,
     classes: Sequence[Name] | None = None,
+    ordinal: bool = False,
+    families: Families | None = None,
+    start: Result | str | os.PathLike[str] | None = None,
     repeats: Repeats | None = None,
     seed: int = 0,
     chains: int | None = None,
@@ -35,11 +45,19 @@ def fit(
     Args:
         ratings: The path of a CSV file or a pandas or Polars frame, with a row for each rating and
             the columns item, rater and label; or an items x raters array, in which NaN, None or a
-            mask means no rating.
+            mask means no rating. Raters may give probabilities: in columns such as `p_cat`, or as
+            an items x raters x classes array.
         model: A model's name, or one of `dicast.models` with settings of your own.
-        gold: Labels that are known to be true: a path or a frame with an item column and a label
-            column, or a mapping from item to label.
+        gold: The true labels of a random sample of the items: a path or a frame with an item column
+            and a label column, or a mapping from item to label.
+        selected_gold: The same for items that were picked, such as control tasks or disputed items.
+            They are taken as true, but say nothing of how often the raters are right on the rest.
         classes: All the classes, unused ones too, in the order that the output is to have.
+        ordinal: Whether the classes are grades, in numeric order or that of `classes`.
+        families: Groups of raters who count as one, such as one model under several prompts. Each
+            is a list of names, or a pattern such as "gpt*".
+        start: An earlier result, or its path, to go on from. Its ratings, gold and families are
+            kept, except where the new ones replace them, and the fit starts at its labels.
         repeats: What a rater's repeated ratings of an item mean. "dedupe" counts each different
             answer once, "keep" counts them all, and "first" and "last" count that one only. The
             default is "dedupe" with a warning.
@@ -55,11 +73,16 @@ def fit(
     """
     chosen, run = make_model(model), Run(seed, chains, sweeps, threads, progress)
     with Notices() as notices:
-        coded = read_with_gold(ratings, gold, notices.add, classes, repeats)
+        inputs = Inputs(ratings, gold, selected_gold, classes, ordinal, families, repeats)
+        coded = (
+            inputs.read(notices.add) if start is None else _going_on(start, inputs, notices, run)
+        )
+        notices.messages += ignored(chosen, coded)
         if unchecked := nothing_to_compare(coded):
             notices.add(unchecked)
     with notices:
         posterior = fit_model(chosen, coded, run)
+        notices.messages += posterior.warnings
         if posterior.convergence is not None:
             notices.messages += posterior.convergence.warnings
     about = {
@@ -73,3 +96,16 @@ def fit(
     }
     pandas = nw.dependencies.is_pandas_dataframe(ratings)
     return Result(StoredFit(coded, posterior, about), pandas=pandas)
+
+
+def _going_on(start: Any, inputs: Inputs, notices: Notices, run: Run) -> Ratings:
+    """The earlier ratings and the new, with the labels that the earlier fit gives them."""
+    if not isinstance(start, Result | str | os.PathLike):
+        raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
+    earlier = start if isinstance(start, Result) else load(start)
+    ratings = inputs.read(notices.add, earlier._fit.ratings)
+    # Where the earlier fit cannot label them, the start is the vote.
+    if list(ratings.classes) == list(earlier._fit.ratings.classes):
+        with suppress(InputError):
+            return replace(ratings, guess=earlier._predict(ratings, progress=run.progress))
+    return ratings

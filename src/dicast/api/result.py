@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,24 +13,27 @@ import numpy as np
 import polars as pl
 
 from dicast.api import tables
+from dicast.api.abstention import Abstention, abstain
 from dicast.api.notices import Notices
 from dicast.engine.run import Run
-from dicast.errors import InputError, counted, quoted
+from dicast.errors import InputError, counted, quoted, require_between
 from dicast.io import spelling
 from dicast.io.csv_writer import to_csv
 from dicast.io.folder import check_folder, staging, write_folder
+from dicast.io.gold import read_truth
 from dicast.io.read import Repeats, read_ratings
 from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
+from dicast.numerics.arrays import Floats
 from dicast.posterior import LabelProbabilities
-from dicast.ratings import UNKNOWN
+from dicast.ratings import UNKNOWN, Ratings
 from dicast.storage import StoredFit, read_fit, write_fit
 
 Frame = Any
 """A pandas frame where the ratings came as one, and a Polars frame otherwise."""
 
 FIT_FILE, SUMMARY_FILE = "fit.nc", "summary.json"
-FILES = ("labels.csv", "raters.csv", "items.csv", "latent_features.csv", FIT_FILE)
+FILES = ("labels.csv", "raters.csv", "confusions.csv", "items.csv", "latent_features.csv", FIT_FILE)
 
 
 class Result:
@@ -47,6 +51,16 @@ class Result:
     def raters(self) -> Frame:
         """Each rater's accuracy with a 90% interval, and what the model adds."""
         return as_frame(self._raters(), pandas=self._pandas)
+
+    @cached_property
+    def confusions(self) -> Frame:
+        """Each rater's probability of each answer for each true class, with a 90% interval."""
+        return as_frame(self._confusions(), pandas=self._pandas)
+
+    @cached_property
+    def class_shares(self) -> Frame:
+        """Each class's share of the items, with a 90% interval. Of two rivals, the win rate."""
+        return as_frame(tables.shares_table(*self._fit[:2]), pandas=self._pandas)
 
     @cached_property
     def items(self) -> Frame | None:
@@ -71,6 +85,8 @@ class Result:
             "gold": int(np.count_nonzero(ratings.gold != UNKNOWN)),
         }
         summary["classes"] = list(ratings.classes)
+        summary["ordinal"] = ratings.ordered
+        summary["class_shares"] = tables.shares_table(ratings, posterior).to_dicts()
         summary["convergence"] = None
         if (found := posterior.convergence) is not None:
             chains, draws = next(iter(posterior.traces.values())).shape
@@ -92,7 +108,7 @@ class Result:
 
         A rater who was not in the fit is taken to be an average one.
         """
-        fitted, posterior, about = self._fit
+        fitted, _, about = self._fit
         with Notices() as notices:
             new = read_ratings(ratings, notices.add, fitted.classes, repeats or about["repeats"])
             known = spelling.find_ids(map(str, new.raters), fitted.raters)
@@ -101,11 +117,25 @@ class Result:
                     f"The fit has not seen {counted(len(strangers), 'rater')} "
                     f"({quoted(strangers)}), and takes such raters to be average."
                 )
-        model = make_model(about["model"], about["settings"])
-        run = Run(about["seed"], progress=progress)
-        probabilities = model.predict(posterior, Query(new, known), run).labels
+        new = replace(new, ordered=fitted.ordered)
+        probabilities = self._predict(new, progress=progress)
         table = tables.labels_table(new, LabelProbabilities.of(probabilities, fitted.per_class))
         return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
+
+    def abstain(self, accuracy: float, *, truth: Any = None) -> Abstention:
+        """Accept as many labels as can be expected to reach `accuracy`, and pass on the rest.
+
+        Returns the frames `accepted` and `review`, the `promised` accuracy, and the one `realised`
+        on `checked` items: those in `truth`, which takes the forms of gold, or else the fit's gold.
+        """
+        require_between("accuracy", accuracy, 0, 1)
+        with Notices() as notices:
+            known = None if truth is None else read_truth(self._fit.ratings, truth, notices.add)
+        split = abstain(self._fit, accuracy, known)
+        return split._replace(
+            accepted=as_frame(split.accepted, pandas=self._pandas),
+            review=as_frame(split.review, pandas=self._pandas),
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the fit, completely or not at all, so that `dicast.load(path)` opens it.
@@ -133,11 +163,20 @@ class Result:
         sizes = map(counted, self._fit.ratings.shape, ("item", "rater", "class"))
         return f"<dicast.Result: {self._fit.about['model']}, {', '.join(sizes)}>"
 
+    def _predict(self, new: Ratings, *, progress: bool) -> Floats:
+        fitted, posterior, about = self._fit
+        query = Query(new, spelling.find_ids(map(str, new.raters), fitted.raters))
+        model = make_model(about["model"], about["settings"])
+        return model.predict(posterior, query, Run(about["seed"], progress=progress)).labels
+
     def _labels(self) -> pl.DataFrame:
         return tables.labels_table(self._fit.ratings, self._fit.posterior.labels)
 
     def _raters(self) -> pl.DataFrame:
         return tables.raters_table(self._fit.ratings, self._fit.posterior)
+
+    def _confusions(self) -> pl.DataFrame:
+        return tables.confusions_table(self._fit.ratings, self._fit.posterior)
 
     def _items(self) -> pl.DataFrame | None:
         return tables.items_table(self._fit.ratings, self._fit.posterior)
@@ -153,7 +192,13 @@ def check_result_folder(folder: Path, inputs: Sequence[Path] = ()) -> None:
 
 
 def write_result(result: Result, folder: Path) -> None:
-    frames = (result._labels(), result._raters(), result._items(), result._latent_features())
+    frames = (
+        result._labels(),
+        result._raters(),
+        result._confusions(),
+        result._items(),
+        result._latent_features(),
+    )
     texts = [None if frame is None else to_csv(frame) for frame in frames]
     contents: Sequence[Any] = [*texts, partial(write_fit, fit=result._fit)]
     write_folder(folder, dict(zip(FILES, contents, strict=True)), SUMMARY_FILE, result.summary)

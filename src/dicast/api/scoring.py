@@ -5,7 +5,7 @@ from typing import Any
 from dicast.api.notices import Notices
 from dicast.api.result import Result
 from dicast.evaluate.scores import Scores, score
-from dicast.io.read import read_truth
+from dicast.io.gold import read_truth
 
 
 def score_result(result: Result, truth: Any) -> Scores:

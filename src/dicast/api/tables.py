@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dicast.io.spelling import in_order
+from dicast.agreement import Confusions, class_shares
+from dicast.io.spelling import as_numbers, in_order
 from dicast.posterior import (
     MANY_CLASSES,
+    Estimate,
     LabelProbabilities,
     LatentFeatures,
     Posterior,
@@ -46,6 +48,9 @@ def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
     else:
         names = (f"p_{name}" for name in ratings.classes)
         columns.update(zip(names, labels.dense(len(classes)).T, strict=True))
+    if ratings.ordered:
+        grades = as_numbers(ratings.classes) or np.arange(1.0, len(classes) + 1)
+        columns["expected_grade"] = labels.dense(len(classes)) @ grades
     return pl.DataFrame(columns)[ratings.appearance]
 
 
@@ -55,9 +60,39 @@ def raters_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
     if (features := posterior.features) is not None:
         effects = (f"{name}_effect" for name in feature_names(features))
         columns.update(zip(effects, features.rater_effect.T, strict=True))
+    if "flagged_raters" in posterior.findings:
+        flagged = {entry["rater"]: entry for entry in posterior.findings["flagged_raters"]}
+        for name, kind in (("flag", pl.String()), ("copy_of", columns["rater"].dtype)):
+            values = [flagged.get(rater, {}).get(name) for rater in ratings.raters]
+            columns[name] = pl.Series(values, dtype=kind, strict=False)
+    return pl.DataFrame({**columns, **_reported(ratings, posterior, "rater")})[_by_name(ratings)]
+
+
+def _by_name(ratings: Ratings) -> list[int]:
     codes = {str(name): code for code, name in enumerate(ratings.raters)}
-    order = [codes[name] for name in in_order(codes)]
-    return pl.DataFrame({**columns, **_reported(ratings, posterior, "rater")})[order]
+    return [codes[name] for name in in_order(codes)]
+
+
+def confusions_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
+    entries, classes = Confusions.of(ratings, posterior.labels), names_column(ratings.classes)
+    columns = {
+        "rater": names_column(ratings.raters).gather(entries.rater),
+        "true": classes.gather(entries.true),
+        "answer": classes.gather(entries.answer),
+        **{f"probability{end}": part for end, part in zip(_ENDS, entries.estimate(), strict=True)},
+    }
+    return pl.DataFrame(columns)[
+        np.argsort(_by_name(ratings))[entries.rater].argsort(kind="stable")
+    ]
+
+
+def shares_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
+    if "share" in posterior.reported:
+        shares = Estimate(*posterior.reported["share"].values)
+    else:
+        shares = class_shares(posterior.labels.dense(len(ratings.classes)))
+    parts = {f"share{end}": part for end, part in zip(_ENDS, shares, strict=True)}
+    return pl.DataFrame({"class": names_column(ratings.classes), **parts})
 
 
 def items_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame | None:

@@ -56,9 +56,13 @@ def fit(
     *,
     model: str = "auto",
     gold: Path | None = None,
+    selected_gold: Path | None = None,
     out: Path | None = None,
     classes: Classes = None,
+    ordinal: bool = False,
+    family: list[str] | None = None,
     repeats: Repeats | None = None,
+    start: Path | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     paper: bool = False,
     seed: int = 0,
@@ -71,11 +75,16 @@ def fit(
 
     Args:
         ratings: A CSV file with a row for each rating and the columns item, rater and label.
+            Probabilities go in columns such as p_cat and p_dog.
         model: auto, idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc, hcbcc, irt1, irt2, irt3,
             dawid-skene, bwa, glad, mace or majority.
-        gold: A CSV file of labels known to be true, with the columns item and label.
+        gold: A CSV file with the true labels of a random sample of items, as item and label.
+        selected_gold: The same for items that were picked, such as control tasks or disputes.
         out: A folder for the results. Without it, the table of labels is printed.
         classes: All the classes in order, unused ones too, as A,B,C.
+        ordinal: The classes are grades, in numeric order or that of --classes.
+        family: Raters who count as one, as A,B,C or a pattern such as 'gpt*'. May be repeated.
+        start: A stored fit to go on from. Its ratings and gold are kept beside the new ones.
         repeats: Which of a rater's repeated ratings of an item count. The default is dedupe, each
             different answer once, with a warning.
         settings: A setting of the model, as NAME=VALUE. May be given several times.
@@ -91,12 +100,16 @@ def fit(
 
     chosen = make_model(model, text.parse_settings(settings or []), paper=paper)
     if out is not None:
-        check_result_folder(out, [path for path in (ratings, gold) if path is not None])
+        check_result_folder(out, [path for path in (ratings, gold, selected_gold) if path])
     result = dicast.fit(
         ratings,
         model=chosen,
+        start=start,
         gold=gold,
+        selected_gold=selected_gold,
         classes=_split("--classes", classes),
+        ordinal=ordinal,
+        families=family and [_split("--family", members) or [] for members in family],
         repeats=repeats,
         seed=seed,
         chains=chains,
@@ -156,6 +169,37 @@ def predict(
 
 
 @app.command(sort_key=3)
+def abstain(
+    stored: Annotated[Path, Parameter(name="DIR")],
+    /,
+    *,
+    accuracy: float,
+    truth: Path | None = None,
+    out: Path | None = None,
+) -> None:
+    """Say which labels of a stored fit to accept, and which to pass to a person.
+
+    Args:
+        stored: The folder that fit wrote, or its fit.nc.
+        accuracy: The share of the accepted labels that should be right, such as 0.95.
+        truth: A CSV file of true labels to check the promise on. The default is the fit's gold.
+        out: A folder for accepted.csv and review.csv.
+    """
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import check_folder, write_folder
+
+    names, record = ("accepted.csv", "review.csv"), "abstention.json"
+    if out is not None:
+        check_folder(out, names, record, [truth] if truth else [])
+    split = dicast.load(stored).abstain(accuracy, truth=truth)
+    about = split._asdict() | {"accepted": len(split.accepted), "review": len(split.review)}
+    if out is not None:
+        files = dict(zip(names, map(to_csv, split[:2]), strict=True))
+        write_folder(out, files, record, {"accuracy": accuracy, **about})
+    print(text.describe_abstention(about))
+
+
+@app.command(sort_key=4)
 def compare(
     ratings: Path,
     /,
@@ -165,8 +209,11 @@ def compare(
     by: Literal["accuracy", "log-loss", "calibration-error"] | None = None,
     folds: int = 5,
     gold: Path | None = None,
+    selected_gold: Path | None = None,
     out: Path | None = None,
     classes: Classes = None,
+    ordinal: bool = False,
+    family: list[str] | None = None,
     repeats: Repeats | None = None,
     seed: int = 0,
     chains: int | None = None,
@@ -185,6 +232,9 @@ def compare(
         gold: A CSV file of labels that every fit takes as true. They are not scored.
         out: A folder for the table, as comparison.csv.
         classes: All the classes in order, unused ones too, as A,B,C.
+        selected_gold: As for fit.
+        ordinal: As for fit.
+        family: As for fit.
         repeats: As for fit.
         seed: The same seed gives the same scores.
         chains: The number of chains or restarts, for every model.
@@ -197,7 +247,9 @@ def compare(
 
     name, record = "comparison.csv", "comparison.json"
     if out is not None:
-        check_folder(out, [name], record, [path for path in (ratings, truth, gold) if path])
+        check_folder(
+            out, [name], record, [path for path in (ratings, truth, gold, selected_gold) if path]
+        )
     measure: Any = by and by.replace("-", "_")
     table = dicast.compare(
         ratings,
@@ -206,7 +258,10 @@ def compare(
         by=measure,
         folds=folds,
         gold=gold,
+        selected_gold=selected_gold,
         classes=_split("--classes", classes),
+        ordinal=ordinal,
+        families=family and [_split("--family", members) or [] for members in family],
         repeats=repeats,
         seed=seed,
         chains=chains,
@@ -220,7 +275,7 @@ def compare(
         write_folder(out, {name: to_csv(table)}, record, about)
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def simulate(
     model: str,
     /,

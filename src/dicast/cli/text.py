@@ -1,6 +1,7 @@
 """Text to and from the terminal."""
 
 import json
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,10 @@ from dicast.errors import InputError, counted, quoted
 
 _SURE = 0.95
 _MOST_SHOWN = 8
+_FLAGS = {
+    "constant": "Ignored, for always giving one answer",
+    "inverted": "Read the other way round, for swapping the classes",
+}
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -37,6 +42,22 @@ def describe_fit(summary: Mapping[str, Any], confidence: Any, folder: Path | Non
         f"{counted(sure, 'label')} with a confidence of {_SURE:.0%} or more, "
         f"{counts['items'] - sure:,} with less.",
     ]
+    if len(shares := summary["class_shares"]) <= _MOST_SHOWN:
+        each = "{class}: {share:.0%} ({share_low:.0%} to {share_high:.0%})"
+        named = ({**share, "class": quoted([share["class"]])} for share in shares)
+        lines.append(f"Class shares: {', '.join(map(each.format_map, named))}.")
+    if found := summary.get("dependence"):
+        lines.append(
+            f"An item's {found['raters_per_item']:.1f} ratings are worth "
+            f"{found['effective_raters']:.1f} independent ones."
+        )
+    for flag, what in _FLAGS.items():
+        if named_raters := [
+            e["rater"] for e in summary.get("flagged_raters", []) if e["flag"] == flag
+        ]:
+            lines.append(f"{what}: {quoted(named_raters)}.")
+    if caveat := summary.get("caveat"):
+        lines.append(textwrap.fill(caveat, 100))
     if (features := summary.get("latent_features")) is not None:
         lines.append(f"{counted(len(features), 'latent feature')}{':' if features else '.'}")
         lines += [_describe_feature(feature) for feature in features[:_MOST_SHOWN]]
@@ -100,3 +121,17 @@ def describe_comparison(rows: Sequence[Mapping[str, Any]]) -> str:
             "forecasts raters well need not label well: give --truth for some items if you can.",
         ]
     return "\n".join([*lines, "", *notes])
+
+
+def describe_abstention(split: Mapping[str, Any]) -> str:
+    lines = [f"Accept {counted(split['accepted'], 'label')}, and review {split['review']:,}."]
+    if split["promised"] is None:
+        lines.append("Apart from any gold, no label is sure enough for that accuracy.")
+    elif split["realised"] is None:
+        lines.append(f"Promised accuracy: {split['promised']:.1%}. No known label checks that.")
+    else:
+        lines.append(
+            f"Promised accuracy: {split['promised']:.1%}. Realised: {split['realised']:.1%}, on "
+            f"{counted(split['checked'], 'item')} with a known label."
+        )
+    return "\n".join(lines)

@@ -14,6 +14,9 @@ Tick = Callable[[], None]
 """A job calls this after each step. It raises when the job is to stop."""
 
 
+_announced = threading.Event()  # that this process compiles
+
+
 class _StoppedError(Exception):
     pass
 
@@ -47,7 +50,6 @@ def run_jobs(
 
     # Daemon threads, because one that is compiling cannot be told to stop.
     threads = [threading.Thread(target=work, daemon=True) for _ in jobs[: run.workers]]
-    announced = False
     try:
         with Progress(description, steps, shown=run.progress) as bar, on_compile(compiling.set):
             for thread in threads:
@@ -55,9 +57,9 @@ def run_jobs(
             for thread in threads:
                 while thread.is_alive():
                     thread.join(0.1)
-                    if compiling.is_set() and not announced:
+                    if compiling.is_set() and run.progress and not _announced.is_set():
                         bar.say(_compiling_notice())
-                        announced = True
+                        _announced.set()
                     bar.show(sum(done))
     finally:
         stop.set()
@@ -70,3 +72,8 @@ def _compiling_notice() -> str:
     if cache_root() is None:
         return "Compiling. Set DICAST_CACHE_DIR to a writable folder to do this only once."
     return "Compiling for this machine. Later runs skip this step."
+
+
+def in_background(work: Callable[[], Outcome], run: Run) -> Outcome:
+    """`work()`, on another thread so that a compile is announced and Ctrl-C is taken at once."""
+    return run_jobs([lambda tick: work()], run, "Working", 1)[0]

@@ -52,12 +52,12 @@ class Split(NamedTuple):
 def splits(ratings: Ratings, fold: Integers) -> Iterator[Split]:
     for number in np.unique(fold[fold != NEVER]):
         held = fold == number
-        item, rater, answer = ratings.item[~held], ratings.rater[~held], ratings.answer[~held]
-        left, code = np.unique(rater, return_inverse=True)
+        rows = np.flatnonzero(~held)
+        left, code = np.unique(ratings.rater[rows], return_inverse=True)
         known = np.full(len(ratings.raters), -1, np.int32)
         known[left] = np.arange(len(left))
-        names = ratings.items, [ratings.raters[index] for index in left], ratings.classes
-        training = Ratings.of((item, code, answer), names, ratings.gold)
-        rest = Ratings.of((item, rater, answer), (names[0], ratings.raters, names[2]), ratings.gold)
+        family = None if ratings.family is None else ratings.family[left]
+        training = ratings.keeping(rows, code, [ratings.raters[index] for index in left], family)
+        rest = ratings.keeping(rows, ratings.rater[rows], ratings.raters, ratings.family)
         asked = Asked(ratings.item[held], ratings.rater[held])
         yield Split(training, Query(rest, known, asked), ratings.answer[held])

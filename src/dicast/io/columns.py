@@ -17,6 +17,10 @@ _ITEM = (
 _LABEL = ("label", "answer response rating annotation judgment judgement vote prediction verdict")
 _CLASS = "class category choice grade score value"
 
+PROBABILITY = "p:"
+"""The role of a class's probability is this and the class."""
+_PROBABILITY_NAME = re.compile(r"(?:p|prob|proba|probability)_(.*\S)", re.IGNORECASE | re.DOTALL)
+
 RATINGS: Roles = {
     "item": _ITEM,
     "rater": (
@@ -51,8 +55,14 @@ def candidates(header: Sequence[str], roles: Roles) -> dict[str, list[int]]:
     return found
 
 
+def _probabilities(header: Sequence[str]) -> dict[str, int]:
+    matches = [_PROBABILITY_NAME.fullmatch(name.strip()) for name in header]
+    found = {PROBABILITY + match[1]: at for at, match in enumerate(matches) if match}
+    return found if len(found) > 1 else {}
+
+
 def locate(header: Sequence[str], roles: Roles, source: str) -> dict[str, int]:
-    """The column of each role."""
+    """The column of each role. Ratings may have columns of probabilities, and then no label."""
     found = candidates(header, roles)
     for role, places in found.items():
         if len(places) > 1:
@@ -62,7 +72,9 @@ def locate(header: Sequence[str], roles: Roles, source: str) -> dict[str, int]:
                 "and of no other."
             )
     chosen = {role: places[0] for role, places in found.items()}
-    missing = [role for role in roles if role not in chosen]
+    soft = _probabilities(header) if "rater" in roles else {}
+    missing = [role for role in roles if role not in chosen and not (soft and role == "label")]
+    chosen |= soft
     spare = [at for at, name in enumerate(header) if name.strip() and at not in chosen.values()]
     # Items go by many names, such as tweet or file. A spare column is no safe guess at the rest.
     if missing == ["item"] and len(spare) == 1:

@@ -54,7 +54,9 @@ def read_delimited(path: Path, roles: Roles) -> Table:
     # Files that were joined end to end repeat their header.
     repeated = pl.all_horizontal(pl.col(role) == header[at] for role, at in places.items())
     columns = pl.concat(parts).filter(~repeated).with_columns(map(_unguarded, places))
-    return Table(columns, dict.fromkeys(places, str), source, lambda line: f"line {line}")
+    if "label" not in places:
+        columns = columns.with_columns(label=pl.lit(None, pl.String))
+    return Table(columns, dict.fromkeys(roles, str), source, lambda line: f"line {line}")
 
 
 def _unguarded(role: str) -> pl.Expr:

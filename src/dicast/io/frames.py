@@ -1,6 +1,7 @@
 """Reads what is already in memory: data frames, arrays and mappings."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from dicast.errors import InputError
-from dicast.io.columns import Roles, locate
+from dicast.io.columns import PROBABILITY, Roles, locate
 from dicast.io.table import Kind, Table, kind_of
 from dicast.ratings import Name
 
@@ -31,12 +32,23 @@ def read_frame(native: Any, roles: Roles) -> Table:
             f"pandas or Polars frame with the columns {', '.join(roles)}."
         )
     places = locate([str(name) for name in frame.columns], roles, source)
-    return _table({role: _values(frame[:, at]) for role, at in places.items()}, source)
+    values = {role: _values(frame[:, at]) for role, at in places.items()}
+    table = _table({"label": [None] * len(frame), **values}, source)
+    kinds = {role: table.kinds[role] for role in roles}
+    classes = [role.removeprefix(PROBABILITY) for role in places if role not in roles]
+    if classes and table.columns["label"].is_null().all():
+        kinds["label"] = int if all(re.fullmatch("0|-?[1-9][0-9]*", c) for c in classes) else str
+    return table._replace(kinds=kinds)
 
 
-def read_array(array: Any) -> Table:
-    """An items x raters array in which NaN, None or a mask means no rating."""
+def read_array(array: Any, classes: Sequence[Name] | None) -> Table:
+    """An items x raters array in which NaN, None or a mask means no rating.
+
+    With a third axis it holds probabilities of the `classes`, which are otherwise numbered.
+    """
     grid = array if isinstance(array, np.ndarray) else np.array(array, dtype=object)
+    if grid.ndim == 3:
+        return _read_probabilities(grid, range(grid.shape[2]) if classes is None else classes)
     if grid.ndim != 2:
         raise InputError(
             f"The array has the shape {grid.shape}. It needs a row for each item and a column for "
@@ -47,6 +59,28 @@ def read_array(array: Any) -> Table:
     given = [at for at, value in enumerate(label) if _plain(value) is not None]
     labels = [label[at] for at in given]
     return _table({"item": item[given], "rater": rater[given], "label": labels}, "The array")
+
+
+def _read_probabilities(grid: np.ndarray, classes: Sequence[Name]) -> Table:
+    names, kind = as_text(list(classes))
+    if names.n_unique() != grid.shape[2] or len(names) != grid.shape[2]:
+        raise InputError(
+            f"The array has probabilities of {grid.shape[2]} classes, in its last axis. Declare "
+            "that many different classes, or none."
+        )
+    try:
+        values = np.ma.filled(np.ma.asarray(grid).astype(np.float64), np.nan)
+    except (TypeError, ValueError):
+        raise InputError("An items x raters x classes array must hold probabilities.") from None
+    item, rater = np.nonzero(~np.isnan(values).all(axis=2))
+    table = _table({"item": item, "rater": rater, "label": [None] * len(item)}, "The array")
+    soft = map(pl.Series, (PROBABILITY + name for name in names), values[item, rater].T)
+    return Table(
+        table.columns.with_columns(soft),
+        {**table.kinds, "label": kind},
+        table.source,
+        lambda row: f"item {item[row]}, rater {rater[row]}",
+    )
 
 
 def read_mapping(labels: Mapping[Any, Any]) -> Table:

@@ -1,21 +1,19 @@
 """Turns a table of ratings, and one of gold labels, into `Ratings`."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
 from dicast.errors import InputError, counted, quoted, require_choice
-from dicast.io import columns, frames, spelling
+from dicast.io import columns, frames, probabilities, spelling
 from dicast.io.delimited import read_delimited
-from dicast.io.table import Kind, Table, kind_of, restore
+from dicast.io.table import Table, restore
 from dicast.numerics.arrays import Codes
-from dicast.ratings import UNKNOWN, Name, Ratings
+from dicast.ratings import Name, Ratings
 
 Repeats = Literal["dedupe", "keep", "first", "last"]
 Warn = Callable[[str], None]
@@ -28,96 +26,36 @@ def read_ratings(
     if repeats is not None:
         require_choice("repeats", repeats, get_args(Repeats))
     is_array = isinstance(source, np.ndarray | list | tuple)
-    table = frames.read_array(source) if is_array else _open(source, columns.RATINGS)
+    table = frames.read_array(source, classes) if is_array else open_table(source, columns.RATINGS)
+    table = probabilities.with_likeliest(table)
     if is_array and (unrated := len(source) - table.columns["item"].n_unique()):
         warn(f"{counted(unrated, 'row')} of the array had no rating, and so got no label.")
-    rows = _complete_rows(table, warn)
+    rows = complete_rows(table, warn)
     item, items = spelling.code_ids(rows["item"])
     rater, raters = spelling.code_ids(rows["rater"])
     answer, class_names = _code_labels(table, rows, classes, warn)
     coded = pl.DataFrame({"item": item, "rater": rater, "answer": answer})
-    kept = _settle_repeats(coded, repeats, lambda i, r: (items[i], raters[r]), warn)
+    soft = probabilities.soft_ratings(
+        table._replace(columns=rows), answer, [str(name) for name in class_names]
+    )
+    kept = _settle_repeats(
+        coded.with_row_index("row"), repeats, lambda i, r: (items[i], raters[r]), warn
+    )
     return Ratings.of(
         (kept["item"].to_numpy(), kept["rater"].to_numpy(), kept["answer"].to_numpy()),
         (restore(items, table.kinds["item"]), restore(raters, table.kinds["rater"]), class_names),
         appearance=coded["item"].unique(maintain_order=True).to_numpy().astype(np.int64),
+        soft=None if soft is None else soft[kept["row"].to_numpy()],
     )
 
 
-def read_with_gold(
-    source: Any, gold: Any, warn: Warn, classes: Sequence[Name] | None, repeats: Repeats | None
-) -> Ratings:
-    """`read_ratings`, with the known labels `gold` unless that is None."""
-    ratings = read_ratings(source, warn, classes, repeats)
-    return ratings if gold is None else add_gold(ratings, gold, warn, closed=classes is not None)
-
-
-def read_truth(ratings: Ratings, source: Any, warn: Warn) -> Codes:
-    """The true class of the items that are not gold, for scoring. The `ratings` never see it.
-
-    A class that no rater used gets a code past the last.
-    """
-    known = add_gold(ratings, source, warn, kind="truth")
-    codes = {str(name): code for code, name in enumerate(ratings.classes)}
-    recoded = np.array([codes.get(str(name), len(codes)) for name in known.classes], np.int32)
-    scored = (known.gold != UNKNOWN) & (ratings.gold == UNKNOWN)
-    if not scored.any():
-        raise InputError("Every item with a truth is also gold, so none is left to score on.")
-    return np.where(scored, recoded[known.gold], UNKNOWN)
-
-
-def add_gold(
-    ratings: Ratings, source: Any, warn: Warn, *, closed: bool = False, kind: str = "gold"
-) -> Ratings:
-    """`ratings` with the known labels in `source`, which may add classes unless `closed`."""
-    keyed = isinstance(source, Mapping) or nw.dependencies.is_pandas_series(source)
-    table = frames.read_mapping(source) if keyed else _open(source, columns.GOLD)
-    rows = _complete_rows(table, warn)
-    item = spelling.find_ids(rows["item"], ratings.items)
-    if (item < 0).any():
-        strangers = rows["item"].filter(item < 0).unique(maintain_order=True)
-        fix = f"({quoted(strangers)}). Spell ids as the ratings do: {quoted(ratings.items, 3)}"
-        if (item < 0).all():
-            raise InputError(f"{table.source}: no {kind} item is among the rated ones {fix}")
-        warn(f"Ignored {counted(len(strangers), f'{kind} item')} that nobody rated {fix}")
-    rows, item = rows.filter(item >= 0), item[item >= 0]
-    classes = [str(name) for name in ratings.classes]
-    label = spelling.find_labels(rows["label"], classes)
-    if (label < 0).any():
-        if closed:
-            raise _undeclared(table, rows, label, classes)
-        added, _ = spelling.merge_labels(rows["label"].filter(label < 0))
-        warn(
-            f"The {kind} labels {quoted(added)} are classes that no rater used. Check the spelling."
-        )
-        spelled = kind_of(ratings.classes[0])
-        ratings = _with_classes(ratings, added, spelled if spelled is table.kinds["label"] else str)
-        label = spelling.find_labels(rows["label"], [str(name) for name in ratings.classes])
-    gold = np.full(len(ratings.items), UNKNOWN, np.int32)
-    gold[item] = label
-    if (torn := gold[item] != label).any():
-        raise InputError(
-            f"{table.source} gives different {kind} labels to the same item "
-            f"({quoted(rows['item'].filter(torn))}). Keep one row for each item."
-        )
-    return replace(ratings, gold=gold)
-
-
-def _with_classes(ratings: Ratings, added: list[str], kind: Kind) -> Ratings:
-    old = [str(name) for name in ratings.classes]
-    new = spelling.in_order(old + added)
-    answer = np.array([new.index(name) for name in old])[ratings.answer]
-    names = (ratings.items, ratings.raters, restore(new, kind))
-    return Ratings.of((ratings.item, ratings.rater, answer), names, appearance=ratings.appearance)
-
-
-def _open(source: Any, roles: columns.Roles) -> Table:
+def open_table(source: Any, roles: columns.Roles) -> Table:
     if isinstance(source, str | os.PathLike):
         return read_delimited(Path(source).expanduser(), roles)
     return frames.read_frame(source, roles)
 
 
-def _complete_rows(table: Table, warn: Warn) -> pl.DataFrame:
+def complete_rows(table: Table, warn: Warn) -> pl.DataFrame:
     """The rows that have a label. Each of them must say what it labels."""
     blank = {role: pl.col(role).str.strip_chars().fill_null("") == "" for role in table.kinds}
     rows = table.columns.filter(~pl.all_horizontal(blank.values()))
@@ -142,9 +80,10 @@ def _code_labels(
     table: Table, rows: pl.DataFrame, declared: Sequence[Name] | None, warn: Warn
 ) -> tuple[Codes, list[Name]]:
     if declared is None:
-        classes, merged = spelling.merge_labels(rows["label"])
+        named = pl.Series(probabilities.classes_of(table), dtype=pl.String)
+        classes, merged = spelling.merge_labels(pl.concat([rows["label"], named]))
         kind = table.kinds["label"]
-        if len(classes) > 20 and len(classes) > 0.6 * len(rows):
+        if len(classes) - len(named) > 20 and len(classes) > 0.6 * len(rows):
             raise InputError(
                 f"{table.source} has {len(classes):,} different labels in {len(rows):,} ratings, "
                 f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
@@ -163,11 +102,11 @@ def _code_labels(
         classes = texts.fill_null("").to_list()
     answer = spelling.find_labels(rows["label"], classes)
     if (answer < 0).any():
-        raise _undeclared(table, rows, answer, classes)
+        raise undeclared(table, rows, answer, classes)
     return answer, restore(classes, kind)
 
 
-def _undeclared(table: Table, rows: pl.DataFrame, codes: Codes, classes: list[str]) -> InputError:
+def undeclared(table: Table, rows: pl.DataFrame, codes: Codes, classes: list[str]) -> InputError:
     strangers = rows.filter(codes < 0)
     return InputError(
         f"{table.source} has labels that are not among the classes {quoted(classes, 10)}: "
@@ -187,10 +126,12 @@ def _settle_repeats(
         return coded
     if repeats in ("first", "last"):
         return coded.unique(["item", "rater"], keep=repeats)
-    distinct = coded.unique()
+    distinct = coded.unique(["item", "rater", "answer"], keep="first")
     if repeats is None:
         pair = pl.col("item").cast(pl.Int64) * 2**31 + pl.col("rater")
-        same = coded.filter(coded.is_duplicated()) if len(distinct) < len(coded) else coded.clear()
+        same = coded.clear()
+        if len(distinct) < len(coded):
+            same = coded.filter(coded.drop("row").is_duplicated())
         differing = distinct.filter(pair.is_duplicated())
         for found, what in ((same, "the same answer, which counts once"), (differing, _DIFFERING)):
             pairs = found.select("item", "rater").unique().sort("item", "rater")

@@ -63,6 +63,12 @@ def in_order(classes: Iterable[str]) -> list[str]:
     return names
 
 
+def as_numbers(classes: Iterable[object]) -> list[float] | None:
+    """The classes' values, if all are numbers."""
+    names = [str(name) for name in classes]
+    return [float(name) for name in names] if all(map(_NUMBER.fullmatch, names)) else None
+
+
 def merge_labels(texts: pl.Series) -> tuple[list[str], list[list[str]]]:
     """The classes in order, each under its commonest spelling, and the spellings so merged."""
     counts = texts.rename("text").value_counts().group_by(id_key(pl.col("text"))).sum()

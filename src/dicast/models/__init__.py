@@ -1,5 +1,6 @@
 """The rater models. Pass one to `dicast.fit` to change its settings."""
 
+from dicast.models.auto.model import Auto
 from dicast.models.bwa import BWA
 from dicast.models.cbcc import CBCC
 from dicast.models.dawid_skene import DawidSkene
@@ -25,6 +26,7 @@ __all__ = [
     "IRT2",
     "IRT3",
     "MACE",
+    "Auto",
     "DawidSkene",
     "DependentBCC",
     "IdBCC",

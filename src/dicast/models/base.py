@@ -24,6 +24,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     keeps_confusions: ClassVar[bool] = True
+    takes: ClassVar[frozenset[str]] = frozenset()  # of "families", "order" and "probabilities"
 
     @abstractmethod
     def fit(self, ratings: Ratings, run: Run) -> Posterior:

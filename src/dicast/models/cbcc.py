@@ -11,6 +11,7 @@ from dicast.models.parts.dirichlet import DirichletModel, draw_log_dirichlet
 from dicast.models.parts.sampling import Recorder
 from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.numerics.arrays import Floats
+from dicast.ratings import Ratings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,8 @@ class CBCC(DirichletModel[Clusters]):
         weights = np.tile(self._imagined_for(scenario), (cluster.max() + 1, 1, 1))
         return scenario.by_confusion(rng, np.exp(draw_log_dirichlet(rng, weights))[cluster])
 
-    def _start(self, raters: int, classes: int) -> Clusters:
+    def _start(self, ratings: Ratings) -> Clusters:
+        _, raters, classes = ratings.shape
         return Clusters.together(raters, self._imagined(classes))
 
     def _update(self, rng: Generator, prior: Clusters, answers: Floats) -> tuple[Clusters, Floats]:

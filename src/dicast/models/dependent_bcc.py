@@ -14,7 +14,7 @@ from dicast.engine.run import Run
 from dicast.errors import InputError, quoted, require_between
 from dicast.models.base import MOST_CONFUSION_ENTRIES
 from dicast.models.parts import independent, prediction
-from dicast.models.parts.confusion import Items
+from dicast.models.parts.confusion import Items, held
 from dicast.models.parts.label_prior import LabelPrior
 from dicast.models.parts.network import Network
 from dicast.models.parts.pooling import expected_skill
@@ -72,7 +72,7 @@ class NetworkRecorder(Recorder):
             }
             for pair in np.argsort(-np.abs(estimates[0]), kind="stable")
         ]
-        return replace(posterior, reported={}, findings={"couplings": couplings})
+        return replace(posterior, findings={"couplings": couplings})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +185,7 @@ class Sampler(Additive):
         return self._raters(self.prior[0], self.label_prior.start(), math.nan)
 
     def start_items(self, block: Block, rng: Generator) -> Items:
-        return Items.at_vote(block, self.network.classes)
+        return Items.first(rng, block, self.network.classes)
 
     def update_items(
         self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
@@ -195,7 +195,7 @@ class Sampler(Additive):
         masks = network.masks(block, np.arange(network.raters))
         logs = network.log_probabilities(raters.log_factors, masks)
         logs += self.label_prior.log_probabilities(raters.label_prior, block)
-        gold = block.gold[:, None]
+        gold = held(block, items, sweep).gold[:, None]
         logs[(gold != UNKNOWN) & (gold != np.arange(network.classes))] = -np.inf
         chances = softmax(logs)
         labels = draw_rows(rng, chances)

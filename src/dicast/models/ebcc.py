@@ -20,7 +20,7 @@ from dicast.numerics.arrays import Floats
 from dicast.numerics.special import dirichlet_expectations, normalised
 from dicast.numerics.variates import draw_rows
 from dicast.posterior import Posterior
-from dicast.ratings import Block, Ratings, vote_shares
+from dicast.ratings import Block, Ratings, first_guess, vote_shares
 
 _RIGHT, _WRONG = 4.0, 1.0  # the Dirichlet weights of the right answer and of each other one
 _SUBTYPE_WEIGHT = 0.1  # shared among a class's subtypes
@@ -88,8 +88,8 @@ class Climber(ExpectationStep):
         return Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
 
     def start_items(self, block: Block, rng: Generator) -> Floats:
-        """The vote, split at random over the subtypes."""
-        votes = vote_shares(block, self.classes)
+        """The first guess, split at random over the subtypes."""
+        votes = first_guess(block, self.classes)
         split = normalised(rng.standard_exponential((*votes.shape, self.subtypes)))
         return np.asarray(votes[:, :, None] * split).reshape(len(votes), -1)
 

@@ -12,6 +12,7 @@ from dicast.models.parts.clusters import ClusterRecorder, Clusters, Newcomer, dr
 from dicast.models.parts.sampling import Recorder
 from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.numerics.arrays import Floats
+from dicast.ratings import Ratings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,8 @@ class HCBCC(dirichlet.DirichletModel[Clusters]):
     def _rate(self) -> float:
         return (self.prior_right + self.prior_wrong) / self.precision
 
-    def _start(self, raters: int, classes: int) -> Clusters:
+    def _start(self, ratings: Ratings) -> Clusters:
+        _, raters, classes = ratings.shape
         return Clusters.together(raters, self._imagined(classes) / self._rate)
 
     def _update(self, rng: Generator, prior: Clusters, answers: Floats) -> tuple[Clusters, Floats]:

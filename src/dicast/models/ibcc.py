@@ -9,6 +9,7 @@ from numpy.random import Generator
 from dicast.models.parts import dirichlet
 from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.numerics.arrays import Floats
+from dicast.ratings import Ratings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,8 @@ class IBCC(dirichlet.DirichletModel[Floats]):
         weights = dirichlet.draw_weights(rng, np.ones((scenario.raters, *means.shape)), 1 / means)
         return scenario.by_confusion(rng, np.exp(dirichlet.draw_log_dirichlet(rng, weights)))
 
-    def _start(self, raters: int, classes: int) -> Floats:
+    def _start(self, ratings: Ratings) -> Floats:
+        _, raters, classes = ratings.shape
         return np.tile(self._imagined(classes), (raters, 1, 1))
 
     def _update(self, rng: Generator, prior: Floats, answers: Floats) -> tuple[Floats, Floats]:

@@ -7,15 +7,15 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
+from dicast import agreement
 from dicast.engine.run import Run
 from dicast.models.base import Model
 from dicast.models.parts import prediction
-from dicast.models.parts.climbing import agreement
 from dicast.models.parts.prediction import Asked, Prediction, Query
 from dicast.numerics.arrays import Floats
 from dicast.numerics.special import normalised
 from dicast.posterior import LabelProbabilities, Posterior
-from dicast.ratings import UNKNOWN, Block, Ratings, count_votes
+from dicast.ratings import Block, Ratings, count_votes, with_gold
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Majority(Model):
     """Every rating counts the same.
 
     An item's probabilities are its votes, with half a rating more spread over the classes. A
-    rater's accuracy is their agreement with the winners, under Jeffreys' prior; their own votes
-    help to choose those winners, so it flatters them.
+    rater's accuracy is their agreement with the winners. Their own votes help to choose those
+    winners, so it flatters them.
     """
 
     name: ClassVar[str] = "majority"
@@ -33,7 +33,7 @@ class Majority(Model):
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
         labels = np.concatenate([_vote(block, len(ratings.classes)) for block in ratings.blocks])
         winners = (labels == labels.max(axis=1, keepdims=True)).astype(np.float64)
-        accuracy = agreement(ratings, normalised(winners))
+        accuracy = agreement.accuracy(ratings, normalised(winners))
         return Posterior(LabelProbabilities.of(labels, ratings.per_class), accuracy)
 
     def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
@@ -49,7 +49,4 @@ class Majority(Model):
 
 def _vote(block: Block, classes: int) -> Floats:
     votes = count_votes(block, classes)
-    probabilities: Floats = (votes + 0.5 / classes) / (votes.sum(axis=1, keepdims=True) + 0.5)
-    gold = np.flatnonzero(block.gold != UNKNOWN)
-    probabilities[gold] = block.gold[gold, None] == np.arange(classes)
-    return probabilities
+    return with_gold(normalised(votes + 0.5 / classes), block.gold)

@@ -1,5 +1,6 @@
 """Confusion matrices that are pooled toward the population's."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -7,21 +8,37 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.chain import State
+from dicast.errors import require_between
 from dicast.models.parts import pooling
 from dicast.models.parts.confusion import ConfusionModel, ConfusionRecorder, Items, Raters
 from dicast.models.parts.sampling import Recorder
 from dicast.models.parts.scenario import Scenario, Simulated
 from dicast.numerics.arrays import Floats, diagonal
 from dicast.numerics.special import log_softmax, softmax
-from dicast.numerics.variates import VariancePrior
+from dicast.numerics.variates import VariancePrior, accept
 from dicast.posterior import Variable
+from dicast.ratings import Ratings
 
 POPULATION_PRIOR = VariancePrior(2.0, 0.5)
+SLOPE_CENTRE, SLOPE_SPREAD, RATER_SLOPE_SPREAD = 1.0, 1.0, 0.5
 
 
 class Terms(NamedTuple):
     baseline: pooling.Baseline
     population_variance: float
+    slopes: Floats  # of each rater and then of the population; empty unless the classes are grades
+
+    def logits(self) -> Floats:
+        logits = self.baseline.logits()
+        if len(self.slopes):
+            logits -= self.slopes[:-1, None, None] * _far(logits.shape[1])
+        return logits
+
+
+def _far(classes: int) -> Floats:
+    """True grade x answer: how many grades a mistake is beyond a near miss."""
+    grades = np.arange(classes, dtype=np.float64)
+    return np.asarray(np.maximum(np.abs(grades[:, None] - grades) - 1, 0))
 
 
 class PooledRecorder(ConfusionRecorder):
@@ -35,29 +52,70 @@ class Pooled(ConfusionModel[Terms]):
 
     A rater's logits are the population's, plus their ability on the right answer, their lean to
     each answer, and a small deviation of each entry. Each of the four terms has a learned variance.
+    Among ordered grades, a mistake's logit also falls with its distance, by a slope for each rater.
 
     Args:
+        population_variance: A value for the population's term, in place of learning it.
         class_shares: "learned" under a flat Dirichlet prior, or "equal".
         warmup: The share of each chain's sweeps that is discarded.
     """
 
     name: ClassVar[str] = "pooled"
     recorder: ClassVar[type[Recorder]] = PooledRecorder
+    takes: ClassVar[frozenset[str]] = frozenset({"order"})
+
+    population_variance: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.population_variance is not None:
+            require_between("population_variance", self.population_variance, 1e-6, 100)
 
     def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
         return scenario.by_confusion(rng, softmax(pooling.plausible_logits(rng, scenario)))
 
-    def _start(self, raters: int, classes: int) -> Terms:
-        variance = POPULATION_PRIOR.scale / POPULATION_PRIOR.shape
-        return Terms(pooling.start_baseline(raters, classes, pooled=True), variance)
+    def _start(self, ratings: Ratings) -> Terms:
+        _, raters, classes = ratings.shape
+        return Terms(
+            pooling.start_baseline(raters, classes, pooled=True),
+            self.population_variance or POPULATION_PRIOR.scale / POPULATION_PRIOR.shape,
+            np.full(raters + 1 if ratings.ordered else 0, SLOPE_CENTRE),
+        )
 
     def _update(self, rng: Generator, prior: Terms, answers: Floats) -> tuple[Terms, Floats]:
+        baseline, variance, slopes = prior
         # One gamma variable for each row's normaliser makes the counts of mistakes Poisson.
         gamma = rng.standard_gamma(answers.sum(axis=2, keepdims=True))
-        mistakes = pooling.Mistakes(answers.copy(), gamma * softmax(prior.baseline.logits()))
+        mistakes = pooling.Mistakes(answers.copy(), gamma * softmax(prior.logits()))
         for part in mistakes:
             diagonal(part)[:] = 0.0
-        baseline = pooling.update_pooled(rng, prior.baseline, mistakes, prior.population_variance)
-        population = baseline.population
-        variance = POPULATION_PRIOR.draw(rng, population.size, float(np.square(population).sum()))
-        return Terms(baseline, variance), log_softmax(baseline.logits())
+        if len(slopes):
+            slopes = _update_slopes(rng, slopes, mistakes)
+        baseline = pooling.update_pooled(rng, baseline, mistakes, variance)
+        if self.population_variance is None:
+            squares = np.square(baseline.population)
+            variance = POPULATION_PRIOR.draw(rng, squares.size, float(squares.sum()))
+        terms = Terms(baseline, variance, slopes)
+        return terms, log_softmax(terms.logits())
+
+
+def _update_slopes(rng: Generator, slopes: Floats, mistakes: pooling.Mistakes) -> Floats:
+    """Each rater's; then the population's, with them and alone. The rates follow each change."""
+    own, common, far = slopes[:-1], slopes[-1], _far(mistakes.seen.shape[1])
+    distance, information = ((mistakes.seen * far**power).sum(axis=(1, 2)) for power in (1, 2))
+
+    def gain(change: Floats) -> Floats:
+        growth = np.expm1(-change[:, None, None] * far)
+        return np.asarray(-change * distance - (mistakes.expected * growth).sum(axis=(1, 2)))
+
+    precision = RATER_SLOPE_SPREAD**-2
+    change = 2.4 * rng.standard_normal(len(own)) / np.sqrt(information + precision)
+    log_ratio = gain(change) - precision * change * (own - common + change / 2)
+    change *= -rng.standard_exponential(len(own)) < log_ratio
+    shift = 2.4 * rng.standard_normal() / math.sqrt(information.sum() + SLOPE_SPREAD**-2)
+    log_prior = -shift * (common - SLOPE_CENTRE + shift / 2) / SLOPE_SPREAD**2
+    change += shift * accept(rng, (gain(change + shift) - gain(change)).sum() + log_prior)
+    mistakes.expected[:] *= np.exp(-change[:, None, None] * far)
+    own, total = own + change, len(own) * precision + SLOPE_SPREAD**-2
+    centre = (own.sum() * precision + SLOPE_CENTRE / SLOPE_SPREAD**2) / total
+    return np.append(own, rng.normal(centre, total**-0.5))

@@ -10,8 +10,8 @@ from dicast.models.base import Model
 
 # `models.__all__` is the one list of models, so that a registered model is also a public one.
 MODELS: dict[str, type[Model]] = {
-    "auto": models.IdBCC,
-    **{kind.name: kind for kind in (getattr(models, name) for name in models.__all__)},
+    kind.name: kind
+    for kind in (getattr(models, name) for name in sorted(models.__all__, key=str.lower))
 }
 
 

@@ -26,7 +26,7 @@ def planted(seed):
 @pytest.mark.parametrize("seed", range(2))
 def test_planted_features_are_recovered_with_their_items_raters_and_confusions(seed):
     answers, truth, members = planted(seed)
-    result = fit_quietly(answers, chains=2, seed=seed)
+    result = fit_quietly(answers, model="idbcc", chains=2, seed=seed)
     found = {feature["sign"]: feature for feature in result.summary["latent_features"]}
     assert len(result.summary["latent_features"]) == 2
     for sign, has in members.items():
@@ -60,7 +60,7 @@ def test_data_without_features_yield_none(classes, per_item):
     made = dicast.simulate(
         items=800, raters=20, classes=classes, per_item=per_item, latent_features=0
     )
-    result = fit_quietly(made.ratings, chains=2)
+    result = fit_quietly(made.ratings, model="idbcc", chains=2)
     assert result.summary["latent_features"] == []
     assert result.latent_features.columns == ["item"]
 

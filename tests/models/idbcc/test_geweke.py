@@ -94,7 +94,7 @@ def from_prior(rng, pooled, spread):
     logits = rng.normal(0, variance**0.5, (RATERS, CLASSES, CLASSES))
     shares = np.full(CLASSES, 1 / CLASSES)
     if pooled:
-        logits, terms = geweke.pooled_prior(rng, RATERS, CLASSES, sampler.POPULATION_VARIANCE)
+        logits, terms = geweke.pooled_prior(rng, RATERS, CLASSES, sampler.TIGHT_POPULATION)
         extra = pooled_statistics(terms)
         shares = rng.dirichlet(np.ones(CLASSES))
     sizes = membership.sum(axis=0)

@@ -10,7 +10,7 @@ from dicast.models import IdBCC
 
 def test_it_beats_the_vote_and_its_confidence_holds_on_its_own_data():
     made = dicast.simulate(items=1500, raters=25, classes=4, per_item=5, accuracy=0.6)
-    ours = score_result(fit_quietly(made.ratings, chains=2, sweeps=400), made.truth)
+    ours = score_result(fit_quietly(made.ratings, model="idbcc", chains=2, sweeps=400), made.truth)
     vote = score_result(fit_quietly(made.ratings, model="majority"), made.truth)
     assert ours.accuracy > vote.accuracy + 0.02
     assert ours.calibration_error < 0.05
@@ -57,11 +57,11 @@ def test_bad_settings_are_named(settings):
 
 def test_too_large_a_model_is_refused_before_it_is_built():
     with pytest.raises(dicast.InputError, match="majority"):
-        fit_quietly(np.zeros((2, 50), int), classes=range(1000))
+        fit_quietly(np.zeros((2, 50), int), model="idbcc", classes=range(1000))
 
 
 @needs_shared
 def test_real_ratings_get_better_labels_than_the_vote():
     folder = SHARED / "data/crowd/bird"
-    result = fit_quietly(folder / "labels.csv")
+    result = fit_quietly(folder / "labels.csv", model="idbcc")
     assert score_result(result, folder / "truth.csv").accuracy > 0.88  # the vote has .759

@@ -15,17 +15,16 @@ from dicast.models.idbcc.likelihood import (
     pattern_of,
 )
 from dicast.models.idbcc.state import NONE, Items, Plan, Tables
+from dicast.models.parts import confusion
 from dicast.numerics.arrays import Floats, Integers
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.variates import draw_index
-from dicast.ratings import UNKNOWN, Block, count_votes
+from dicast.ratings import UNKNOWN, Block
 
 
 def start_items(rng: Generator, block: Block, classes: int, features: int) -> Items:
-    """Labels from the vote, with ties broken at random, and none of the features."""
-    votes = count_votes(block, classes)
-    winners = (votes + 0.5 * rng.random(votes.shape)).argmax(axis=1)
-    labels = np.where(block.gold == UNKNOWN, winners, block.gold).astype(np.int32)
+    """Labels from the first guess, and none of the features."""
+    labels = confusion.Items.first(rng, block, classes).labels
     chosen = (labels[:, None] == np.arange(classes)).astype(np.float64)
     shape = (len(labels), features)
     return Items(labels, np.arange(features), np.zeros(shape, bool), chosen, np.zeros(shape))

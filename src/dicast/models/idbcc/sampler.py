@@ -16,16 +16,17 @@ from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.likelihood import odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Features, Items, Plan, Raters, columns_of
 from dicast.models.parts.label_prior import LabelPrior
-from dicast.models.parts.pooling import Baseline, start_baseline, update_pooled, update_separate
+from dicast.models.parts.pooling import (
+    TIGHT_POPULATION,
+    Baseline,
+    start_baseline,
+    update_pooled,
+    update_separate,
+)
 from dicast.numerics.arrays import Floats
 from dicast.numerics.variates import VariancePrior, accept
 from dicast.ratings import Block
 
-POPULATION_VARIANCE = 0.05
-"""Small, because ratings cannot tell a class that all raters confuse from a class of hard items.
-
-Given room, a rare class becomes a bin for whatever the raters disagree on.
-"""
 _PAPER_START_VARIANCE = 5.0
 _RESCALE_EVERY = 4  # sweeps: the move costs two passes over the cells
 
@@ -106,7 +107,7 @@ class Sampler:
             rng, cells, raters.baseline.logits(), features, raters.variance
         )
         if self.pooled:
-            baseline = update_pooled(rng, raters.baseline, mistakes, POPULATION_VARIANCE)
+            baseline = update_pooled(rng, raters.baseline, mistakes, TIGHT_POPULATION)
         else:
             baseline = update_separate(rng, raters.baseline, mistakes, raters.variance)
         now = _Parameters(baseline, features, self._draw_variance(rng, baseline, features))

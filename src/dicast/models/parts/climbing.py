@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from dicast import agreement
 from dicast.diagnostics import Convergence
 from dicast.engine.chain import Chain, State
 from dicast.engine.climb import Effort, climb
@@ -13,7 +14,7 @@ from dicast.engine.run import Run
 from dicast.errors import counted, require_between
 from dicast.models.base import Model
 from dicast.numerics.arrays import Floats
-from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
+from dicast.posterior import LabelProbabilities, Posterior, Variable
 from dicast.ratings import Ratings
 
 
@@ -56,7 +57,7 @@ class ClimbingModel(Model):
         )
         return Posterior(
             labels=LabelProbabilities.of(labels, ratings.per_class),
-            accuracy=agreement(ratings, labels),
+            accuracy=agreement.accuracy(ratings, labels),
             parameters=parameters,
             traces={"objective": np.array([objectives])},
             convergence=Convergence(
@@ -70,9 +71,3 @@ class ClimbingModel(Model):
 
     @abstractmethod
     def _learned(self, state: State[Any, Any]) -> Learned: ...
-
-
-def agreement(ratings: Ratings, labels: Floats) -> Estimate:
-    """Raters' accuracy under Jeffreys' prior, were `labels` the items' true class probabilities."""
-    right = np.bincount(ratings.rater, labels[ratings.item, ratings.answer], len(ratings.raters))
-    return Estimate.of_beta(*np.array([right, ratings.per_rater - right]) + 0.5)

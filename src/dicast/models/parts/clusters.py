@@ -172,6 +172,7 @@ class ClusterRecorder(ConfusionRecorder):
             for number, raters in enumerate(members, 1)
         ]
         reported = {
+            **posterior.reported,
             "cluster": Variable(("rater",), cluster + 1),
             "cluster_probability": Variable(("rater",), certainty),
         }

@@ -21,7 +21,7 @@ from dicast.numerics.compile import compiled
 from dicast.numerics.special import log_softmax
 from dicast.numerics.variates import draw_index
 from dicast.posterior import Posterior, Variable
-from dicast.ratings import Block, Ratings, vote_shares
+from dicast.ratings import Block, Ratings, first_guess
 
 Prior = TypeVar("Prior")
 """What a model samples apart from the matrices themselves."""
@@ -40,9 +40,17 @@ class Items(NamedTuple):
     label_probabilities: Floats
 
     @classmethod
-    def at_vote(cls, block: Block, classes: int) -> "Items":
-        shares = vote_shares(block, classes)
-        return cls(shares.argmax(axis=1).astype(np.int32), shares)
+    def first(cls, rng: Generator, block: Block, classes: int) -> "Items":
+        """The likeliest labels of the first guess, with ties broken at random."""
+        guess = first_guess(block, classes)
+        labels = (guess + 1e-9 * rng.random(guess.shape)).argmax(axis=1)
+        return cls(labels.astype(np.int32), guess)
+
+
+def held(block: Block, items: Items, sweep: Sweep) -> Block:
+    """An earlier fit's labels count as gold until the raters have had time to suit them."""
+    hold = len(block.guess) and sweep.number < sweep.warmup // 4
+    return block._replace(gold=items.labels) if hold else block
 
 
 class Counts(NamedTuple):
@@ -62,7 +70,7 @@ class ConfusionModel(SampledModel, Generic[Prior]):
     recorder: ClassVar[type[Recorder]] = ConfusionRecorder
 
     @abstractmethod
-    def _start(self, raters: int, classes: int) -> Prior: ...
+    def _start(self, ratings: Ratings) -> Prior: ...
 
     @abstractmethod
     def _update(self, rng: Generator, prior: Prior, answers: Floats) -> tuple[Prior, Floats]:
@@ -72,35 +80,43 @@ class ConfusionModel(SampledModel, Generic[Prior]):
         return independent.predict(posterior, query, run)
 
     def _sampler(self, ratings: Ratings) -> "Sampler[Prior]":
-        return Sampler(self, *ratings.shape[1:], self._label_prior(ratings))
+        return Sampler(
+            self,
+            self._start(ratings),
+            len(ratings.classes),
+            np.ones(len(ratings.raters)),
+            self._label_prior(ratings),
+        )
 
 
 @dataclass(frozen=True)
 class Sampler(Additive, Generic[Prior]):
     model: ConfusionModel[Prior]
-    raters: int
+    first: Prior
     classes: int
+    weights: Floats  # the power to which each rater's likelihood is raised
     label_prior: LabelPrior
 
     def start_raters(self, rng: Generator) -> Raters[Prior]:
         """Equally good raters, so that the first labels are a softened vote."""
         matrix = log_softmax(2 * expected_skill(self.classes) * np.eye(self.classes))
         return Raters(
-            np.tile(matrix, (self.raters, 1, 1)),
-            self.model._start(self.raters, self.classes),
+            np.tile(matrix, (len(self.weights), 1, 1)),
+            self.first,
             self.label_prior.start(),
             math.nan,
-            np.full(self.raters, math.nan),
+            np.full(len(self.weights), math.nan),
         )
 
     def start_items(self, block: Block, rng: Generator) -> Items:
-        return Items.at_vote(block, self.classes)
+        return Items.first(rng, block, self.classes)
 
     def update_items(
         self, raters: Raters[Prior], block: Block, items: Items, sweep: Sweep, rng: Generator
     ) -> tuple[Items, Counts]:
         log_shares = self.label_prior.log_probabilities(raters.label_prior, block)
-        chances, evidence = independent.weigh(block, Weights(raters.log_confusion, log_shares))
+        weights = Weights(self.weights[:, None, None] * raters.log_confusion, log_shares)
+        chances, evidence = independent.weigh(held(block, items, sweep), weights)
         items, answers = Items(np.empty_like(items.labels), chances), np.zeros_like(raters[0])
         _draw_labels(rng, block, items, answers)
         return items, Counts(answers, self.label_prior.count(block, items.labels), evidence)
@@ -108,7 +124,8 @@ class Sampler(Additive, Generic[Prior]):
     def update_raters(
         self, raters: Raters[Prior], counts: Counts, sweep: Sweep, rng: Generator
     ) -> Raters[Prior]:
-        prior, log_confusion = self.model._update(rng, raters.prior, counts.answers)
+        answers = self.weights[:, None, None] * counts.answers
+        prior, log_confusion = self.model._update(rng, raters.prior, answers)
         rated = counts.answers.sum(axis=2)
         accuracy = (rated * np.exp(diagonal(log_confusion))).sum(axis=1) / rated.sum(axis=1)
         label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)

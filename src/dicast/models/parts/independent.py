@@ -19,7 +19,7 @@ from dicast.numerics.arrays import Floats
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.special import LOG_TINY, normalised
 from dicast.posterior import Posterior, Variable
-from dicast.ratings import UNKNOWN, Block, vote_shares
+from dicast.ratings import UNKNOWN, Block, first_guess
 
 
 class Weights(NamedTuple):
@@ -133,7 +133,7 @@ class ExpectationStep(Additive):
     classes: int
 
     def start_items(self, block: Block, rng: Generator) -> Floats:
-        return vote_shares(block, self.classes)
+        return first_guess(block, self.classes)
 
     def update_items(
         self, raters: Estimates, block: Block, items: Floats, sweep: Sweep, rng: Generator

@@ -22,6 +22,12 @@ from dicast.numerics.variates import LogRate, VariancePrior, accept, draw_log_ra
 ABILITY, LEAN, DEVIATION = range(3)
 VARIANCE_PRIORS = (VariancePrior(2.0, 2.0), VariancePrior(2.0, 0.5), VariancePrior(2.0, 0.5))
 SKILL_VARIANCE = 2.0
+TIGHT_POPULATION = 0.05
+"""A variance for the population's term that suits labelling.
+
+Ratings cannot tell a class that all raters confuse from a class of hard items. Given room, a rare
+class becomes a bin for whatever the raters disagree on.
+"""
 _SIMULATED_SPREADS = (0.7, 0.3, 0.3)
 
 

@@ -32,7 +32,7 @@ class Recorder(ABC):
     """One chain's record. Labels use every sweep, and costlier summaries a thinned few.
 
     The raters' state must have `log_likelihood` and `accuracy`, and the items' state
-    `label_probabilities`.
+    `labels` and `label_probabilities`.
     """
 
     def __init__(self, ratings: Ratings, schedule: Schedule, entries: int) -> None:
@@ -69,7 +69,13 @@ class Recorder(ABC):
         for name, value in self.watch(state).items():
             self.traces[name].append(value)
         if self.sweeps in self._summarise_at:
-            summary = {"accuracy": Variable(("rater",), accuracy), **self.summarise(state)}
+            labels = np.concatenate([items.labels for items in state.items])
+            share = np.bincount(labels, minlength=self.label_sum.shape[1]) / len(labels)
+            summary = {
+                "accuracy": Variable(("rater",), accuracy),
+                "share": Variable(("class",), share),
+            }
+            summary |= self.summarise(state)
             self.summaries.append({name: value.single() for name, value in summary.items()})
         if self.sweeps in self._store_at:
             self.draws.append(self.store(state))

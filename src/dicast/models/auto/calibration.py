@@ -1,0 +1,163 @@
+"""Turns what the generative model learned of the raters into probabilities that hold.
+
+docs/auto.md explains each step, and `benchmarks/constants.py` how the constants were chosen.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dicast.models.auto.core import Core
+from dicast.models.auto.dependence import Dependence
+from dicast.numerics.arrays import Floats, Integers
+from dicast.numerics.special import normalised, softmax
+from dicast.ratings import Ratings
+
+_IMAGINED_VOTE, _IMAGINED_SOFT_VOTE = 0.5, 0.01  # ratings, spread over the classes
+_HIDDEN = 0.05
+"""The correlation that is assumed where too few raters share an item to show any."""
+_NEGLIGIBLE = 0.01
+"""Below this correlation raters behave as if independent, and the vote is not blended in."""
+_MOST_UNNAMED = 2.0
+"""A class found more than this many times as often as raters name it is a bin for hard items."""
+
+
+class Constants(NamedTuple):
+    detail: float = 0.6  # the share of a rating's evidence that comes from the rater's matrix
+    doubt: float = 1.5  # where differences between raters are no longer believed at all
+    discount: float = 500.0  # what a squared correlation costs for each further rater
+    blend: float = 0.3  # the vote's share of the probability, for the mistakes that cannot be seen
+
+
+class Calibration(NamedTuple):
+    """Arrays by rater have one row more, the last, for a rater whom the fit has not seen."""
+
+    presence: Floats  # rater: their share of a vote, which is less than one in a family
+    vote: Floats  # rater: their weight in the vote
+    odds: Floats  # rater: the log odds that their answer adds to its class
+    table: Floats  # rater x answer x true class: what it adds beyond that; may be empty
+    prior: Floats  # class: log odds
+    caution: Floats  # class: log odds that no discount takes away
+    crowding: Floats  # one value: see `discount`
+    blend: Floats  # one value
+
+    def for_raters(self, row: Integers) -> "Calibration":
+        table = self.table[row] if self.table.size else self.table
+        return Calibration(self.presence[row], self.vote[row], self.odds[row], table, *self[4:])
+
+    def discount(self, raters: np.ndarray) -> Floats:
+        """What the evidence of so many `raters` on one item is multiplied by."""
+        return np.asarray((1 + self.crowding * np.maximum(raters - 1, 0)) ** -0.5)
+
+    def probabilities(self, ratings: Ratings) -> Floats:
+        """Item x class. The ratings' raters are the rows of this calibration."""
+        items, _, classes = ratings.shape
+        presence = self.presence[ratings.rater]
+        raters = np.bincount(ratings.item, presence, items)[:, None]
+        evidence = self.prior + self._evidence(ratings)
+        # Ratings that are probabilities bring their own doubt, so their vote counts double.
+        soft = np.zeros_like(raters)
+        if ratings.soft is not None:
+            hedged = np.count_nonzero(ratings.soft, axis=1) > 1
+            soft = np.bincount(ratings.item, presence * hedged, items)[:, None] / raters.clip(1e-9)
+        imagined = (_IMAGINED_VOTE * (1 - soft) + _IMAGINED_SOFT_VOTE * soft) / classes
+        vote = normalised(ratings.votes(self.vote, soft=True) + imagined)
+        share = 1 - self.blend * (1 + soft)
+        blended = (
+            share * softmax(self.discount(raters) * evidence + self.caution) + (1 - share) * vote
+        )
+        return _respecting_unanimity(ratings, blended)
+
+    def _evidence(self, ratings: Ratings) -> Floats:
+        """Item x class: the sum of what each rating adds to the log odds."""
+        items, _, classes = ratings.shape
+        if ratings.soft is None:
+            total = support(ratings, ratings.votes(self.odds))
+            for label in range(self.table.shape[2]):
+                rows = self.table[ratings.rater, ratings.answer, label]
+                total[:, label] += np.bincount(ratings.item, rows, items)
+            return total
+        # A soft rating is each answer with its probability, so their likelihoods are averaged.
+        total, kernel = np.empty((items, classes)), support(ratings, np.eye(classes))
+        for label in range(classes):
+            logs = self.odds[:, None] * kernel[:, label]
+            if self.table.size:
+                logs += self.table[:, :, label]
+            rows = np.einsum("ra,ra->r", np.exp(logs.clip(-700, 700))[ratings.rater], ratings.soft)
+            total[:, label] = np.bincount(ratings.item, np.log(rows), items)
+        return total
+
+
+def support(ratings: Ratings, votes: Floats) -> Floats:
+    """What votes, in the last axis, do for each class. Among grades, a near miss does some."""
+    if not ratings.ordered:
+        return votes
+    grades = np.arange(len(ratings.classes))
+    return np.asarray(votes @ -np.abs(grades[:, None] - grades))
+
+
+def _respecting_unanimity(ratings: Ratings, probabilities: Floats) -> Floats:
+    """Where two or more raters all agree, the model may doubt them but not overrule them."""
+    votes = ratings.votes()
+    agreed, count = votes.argmax(axis=1), votes.sum(axis=1)
+    rows = np.flatnonzero((count > 1) & (votes.max(axis=1) == count))
+    rows = rows[probabilities[rows].argmax(axis=1) != agreed[rows]]
+    rival = probabilities[rows].argmax(axis=1)
+    probabilities[rows, agreed[rows]], probabilities[rows, rival] = (
+        probabilities[rows, rival],
+        probabilities[rows, agreed[rows]],
+    )
+    return probabilities
+
+
+def trust(ratings: Ratings, core: Core, correlation: float, doubt: float) -> float:
+    """How far the differences between raters' accuracies are believed, from zero to one.
+
+    Agreement is the only sign of accuracy, and correlated errors fake some of it. The differences
+    are dropped when that much could explain them away.
+    """
+    if not correlation:
+        return 1.0
+    mean = np.average(core.accuracy, weights=ratings.per_rater)
+    spread = math.sqrt(np.average((core.accuracy - mean) ** 2, weights=ratings.per_rater))
+    chance = 1 / max(len(ratings.classes), 2)
+    faked = 2 * correlation * mean * (1 - mean) * (1 - chance) / max(mean - chance, 1e-6)
+    return 1 - min(float(faked) / max(doubt * spread, 1e-12), 1.0) ** 4
+
+
+def calibrate(
+    ratings: Ratings, weights: Floats, core: Core, dependence: Dependence, constants: Constants
+) -> Calibration:
+    rated, classes = ratings.per_rater * weights, len(ratings.classes)
+    believed = trust(ratings, core, dependence.correlation, constants.doubt)
+    detail = 0.0 if core.confusion is None else believed * constants.detail
+
+    def with_stranger(values: Floats) -> Floats:
+        return np.concatenate([values, np.average(values, 0, rated)[None]])
+
+    accuracy = with_stranger(core.accuracy).clip(1e-6, 1 - 1e-6)
+    odds = np.log(accuracy * max(classes - 1, 1) / (1 - accuracy))
+    if ratings.ordered:  # for each grade of distance
+        odds = 2 * np.arctanh((accuracy * classes - 1) / max(classes - 1, 1) * (1 - 1e-9))
+    presence, unique = np.append(weights, 1.0), with_stranger(dependence.uniqueness)
+    # Uniqueness moves evidence between raters. It is the discount that takes some away.
+    weight = presence * unique / np.average(unique[:-1], weights=rated * np.abs(odds[:-1]) + 1e-12)
+    typical = max(odds[-1], 0.0)
+    useful = believed * np.maximum(odds, 0.0) + (1 - believed) * typical + 1e-9
+    vote = weight * useful
+    table, named = np.empty((0, 0, 0)), (ratings.per_class + 1) / (len(ratings) + classes)
+    if core.confusion is not None:
+        logs = np.log(with_stranger(core.confusion)).transpose(0, 2, 1)
+        table = detail * weight[:, None, None] * logs
+    square = dependence.correlation**2 + (_HIDDEN * dependence.blindness) ** 2
+    return Calibration(
+        presence=presence,
+        vote=vote * rated.sum() / (vote[:-1] * ratings.per_rater).sum(),
+        odds=weight * ((believed - detail) * odds + (1 - believed) * typical),
+        table=table,
+        prior=detail * np.log(core.shares),
+        caution=np.log(np.minimum(_MOST_UNNAMED * named / core.shares, 1.0)),
+        crowding=np.array([constants.discount * square]),
+        blend=np.array([constants.blend * square / (square + _NEGLIGIBLE**2)]),
+    )

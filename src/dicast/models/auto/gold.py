@@ -1,0 +1,136 @@
+"""What a random sample of true labels teaches: a Bayesian regression on top of the consensus.
+
+An item's logits are the consensus's log probabilities times a slope, plus a bias for each class,
+plus an extra weight for each rater's answer. The priors are centred on changing nothing. Their
+widths are averaged over a grid by Laplace's approximation to the evidence, so raters are reweighted
+only so far as the gold calls for it.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.models.auto.calibration import support
+from dicast.numerics.arrays import Codes, Floats, Integers
+from dicast.numerics.special import log_softmax, softmax
+from dicast.posterior import MANY_CLASSES
+from dicast.ratings import Ratings
+
+_SLOPE_SPREAD = 0.5
+_BIAS_SPREADS = (1e-3, 0.3, 1.0)
+_RATER_SPREADS = (1e-3, 0.1, 0.2, 0.4, 0.8)
+_MOST_RATERS = 150  # those with the most gold; the others keep their weights
+_MOST_DESIGN_ENTRIES = 2_000_000  # past this, a random part of the gold is used
+_DRAWS, _FOLDS = 64, 10
+
+
+class Lesson(NamedTuple):
+    """Draws of the regression's coefficients. There are none without gold."""
+
+    raters: Codes  # whose answers have an extra weight
+    coefficients: Floats  # draw x (slope, each class's bias, each such rater's weight)
+
+    def apply(self, ratings: Ratings, consensus: Floats) -> Floats:
+        if not len(self.coefficients):
+            return consensus
+        logs, total, classes = (
+            np.log(consensus + 1e-12),
+            np.zeros_like(consensus),
+            consensus.shape[1],
+        )
+        weights = np.zeros(len(ratings.raters))
+        for draw in self.coefficients:
+            weights[self.raters] = draw[1 + classes :]
+            extra = support(ratings, ratings.votes(weights, soft=True))
+            total += softmax(draw[0] * logs + draw[1 : 1 + classes] + extra)
+        return total / len(self.coefficients)
+
+
+NOTHING = Lesson(np.empty(0, np.int32), np.empty((0, 0)))
+
+
+class Check(NamedTuple):
+    """The gold items as they are predicted when they are left out."""
+
+    item: Integers
+    probabilities: Floats
+
+
+class _Regression(NamedTuple):
+    offset: Floats  # item x class
+    design: Floats  # item x class x coefficient
+    truth: Codes
+
+    def take(self, rows: np.ndarray) -> "_Regression":
+        return _Regression._make(part[rows] for part in self)
+
+    def log_probabilities(self, change: Floats) -> Floats:
+        return log_softmax(self.offset + self.design @ change)
+
+    def mode(self, spread: Floats) -> tuple[Floats, Floats, float]:
+        """By Newton's method: the mode, a root of the covariance, and the log evidence."""
+        rows, change = np.arange(len(self.truth)), np.zeros(len(spread))
+
+        def log_density(at: Floats) -> float:
+            fit = self.log_probabilities(at)[rows, self.truth].sum()
+            return float(fit - np.square(at / spread).sum() / 2)
+
+        for _ in range(50):
+            chances = np.exp(self.log_probabilities(change))
+            centred = self.design - np.einsum("nc,ncd->nd", chances, self.design)[:, None]
+            gradient = centred[rows, self.truth].sum(axis=0) - change / spread**2
+            weighted = (centred * np.sqrt(chances)[:, :, None]).reshape(-1, len(spread))
+            curvature = weighted.T @ weighted + np.diag(spread**-2.0)
+            step, present = np.linalg.solve(curvature, gradient), log_density(change)
+            while step @ gradient > 1e-6 and log_density(change + step) < present:
+                step /= 2
+            if step @ gradient <= 1e-6:
+                break
+            change = change + step
+        root = np.linalg.inv(np.linalg.cholesky(curvature)).T
+        return change, root, log_density(change) + np.log(np.diag(root) / spread).sum()
+
+
+def learn(ratings: Ratings, consensus: Floats, rng: Generator) -> tuple[Lesson, Check]:
+    item, classes = rng.permutation(ratings.random_gold), len(ratings.classes)
+    if not len(item):
+        return NOTHING, Check(item, np.empty((0, classes)))
+    rated = np.bincount(ratings.rater[np.isin(ratings.item, item)], minlength=len(ratings.raters))
+    raters = np.argsort(-rated, kind="stable")[: min(_MOST_RATERS, np.count_nonzero(rated))]
+    biases = classes if classes <= MANY_CLASSES else 0
+    item = item[: max(_MOST_DESIGN_ENTRIES // (classes * (1 + biases + len(raters))), 100)]
+    regression = _regression(ratings, consensus, item, raters, biases)
+    spreads = [
+        np.repeat([_SLOPE_SPREAD, bias, rater], [1, biases, len(raters)])
+        for bias, rater in product(_BIAS_SPREADS, _RATER_SPREADS)
+    ]
+    modes, roots, evidence = map(np.array, zip(*map(regression.mode, spreads), strict=True))
+    # Evenly spaced choices and mirrored noise make few draws do the work of many.
+    half = _DRAWS // 2
+    chosen = np.searchsorted(softmax(evidence).cumsum(), (np.arange(half) + 0.5) / half)
+    noise = np.einsum("sab,sb->sa", roots[chosen], rng.standard_normal(modes[chosen].shape))
+    changes = np.concatenate([modes[chosen] + noise, modes[chosen] - noise])
+    coefficients = np.insert(changes, [1] * (classes - biases), 0.0, axis=1)
+    coefficients[:, 0] += 1
+    left_out, fold = np.empty((len(item), classes)), np.arange(len(item)) % _FOLDS
+    for number in np.unique(fold):
+        change, *_ = regression.take(fold != number).mode(spreads[evidence.argmax()])
+        left_out[fold == number] = np.exp(regression.take(fold == number).log_probabilities(change))
+    return Lesson(raters.astype(np.int32), coefficients), Check(item, left_out)
+
+
+def _regression(
+    ratings: Ratings, consensus: Floats, item: Integers, raters: Integers, biases: int
+) -> _Regression:
+    classes, logs = len(ratings.classes), np.log(consensus[item] + 1e-12)
+    place, column = np.full(len(ratings.items), -1), np.full(len(ratings.raters), -1)
+    place[item], column[raters] = np.arange(len(item)), np.arange(len(raters))
+    rows = np.flatnonzero((place[ratings.item] >= 0) & (column[ratings.rater] >= 0))
+    given = np.eye(classes)[ratings.answer[rows]] if ratings.soft is None else ratings.soft[rows]
+    votes = np.zeros((len(item), len(raters), classes))
+    np.add.at(votes, (place[ratings.item[rows]], column[ratings.rater[rows]]), given)
+    bias = np.broadcast_to(np.eye(classes)[:, :biases], (len(item), classes, biases))
+    parts = [logs[:, :, None], bias, support(ratings, votes).transpose(0, 2, 1)]
+    return _Regression(logs, np.concatenate(parts, axis=2), ratings.gold[item])

@@ -1,0 +1,164 @@
+"""The default model: screening, the generative fit, calibration, and what gold teaches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast import agreement
+from dicast.engine.chain import Schedule
+from dicast.engine.run import Run
+from dicast.engine.threads import in_background
+from dicast.models.auto import core, dependence, gold, inversion, report, screening
+from dicast.models.auto.calibration import Calibration, Constants, calibrate, trust
+from dicast.models.base import Model
+from dicast.models.parts import prediction
+from dicast.models.parts.prediction import Asked, Prediction, Query
+from dicast.numerics.arrays import Codes, Floats
+from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
+from dicast.ratings import Block, Ratings, with_gold
+
+Part = TypeVar("Part", screening.Roster, inversion.Readings, Calibration, gold.Lesson)
+
+_SCREENING, _DEPENDENCE, _GOLD = range(3)  # random streams, beside those of the chains
+_AXES = {
+    "presence": ("voice_or_new",),
+    "vote": ("voice_or_new",),
+    "odds": ("voice_or_new",),
+    "table": ("table_voice", "table_answer", "table_class"),
+    "prior": ("class",),
+    "caution": ("class",),
+    "crowding": ("one",),
+    "blend": ("one",),
+    "voice": ("rater",),
+    "speaker": ("voice",),
+    "rater": ("inverter",),
+    "meaning": ("inverter", "answer"),
+    "raters": ("reweighted",),
+    "coefficients": ("gold_draw", "coefficient"),
+}
+
+
+class Measured(NamedTuple):
+    """All that is learned before any constant of the calibration comes in."""
+
+    roster: screening.Roster
+    readings: inversion.Readings
+    voices: Ratings  # merged, and read the right way round
+    weights: Floats
+    core: core.Core
+    dependence: dependence.Dependence
+
+    def calibration(self, constants: Constants) -> Calibration:
+        return calibrate(self.voices, self.weights, self.core, self.dependence, constants)
+
+
+@dataclass(frozen=True)
+class Auto(Model):
+    """Pooled raters, with their evidence discounted by how far they depend on each other.
+
+    It has no settings. docs/auto.md explains it.
+    """
+
+    name: ClassVar[str] = "auto"
+    keeps_confusions: ClassVar[bool] = False  # only where they fit
+    takes: ClassVar[frozenset[str]] = frozenset({"families", "order", "probabilities"})
+
+    def sweeps(self, run: Run) -> int:
+        return self._schedule(run).sweeps
+
+    def fit(self, ratings: Ratings, run: Run) -> Posterior:
+        measured = self._measure(ratings, run)
+        return in_background(lambda: _conclude(ratings, measured, run), run)
+
+    def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
+        """Answers are forecast by the calibrated labels and each rater's agreement with them."""
+
+        def part(kind: type[Part]) -> Part:
+            return kind._make(posterior.parameters[name].values for name in kind._fields)
+
+        fitted, lesson = part(screening.Roster), part(gold.Lesson)
+        roster = fitted.for_raters(query.known)
+        ratings = part(inversion.Readings).read(roster.merge(query.ratings))
+        row = np.minimum(np.arange(len(roster.speaker)), len(fitted.speaker))
+        calibration = part(Calibration).for_raters(row)
+        labels = with_gold(lesson.apply(ratings, calibration.probabilities(ratings)), ratings.gold)
+        accuracy = query.for_raters(posterior.accuracy.mean)
+        confusion = posterior.parameters.get("confusion")
+
+        def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
+            own = labels[block.first : block.first + len(block.gold)]
+            if confusion is None:
+                yield prediction.with_even_mistakes(own, asked, accuracy[asked.rater, None])
+            else:
+                matrices = query.for_raters(confusion.values)[asked.rater]
+                yield Prediction(own, np.einsum("nt,nta->na", own[asked.item], matrices))
+
+        return prediction.average_predictions(predictions, 1, query, run)
+
+    def _schedule(self, run: Run) -> Schedule:
+        return Schedule.of(run, 4, 300, 0.3)
+
+    def _measure(self, ratings: Ratings, run: Run) -> Measured:
+        roster = screening.screen(ratings, run.stream(_SCREENING, 0))
+        voices = roster.merge(ratings)
+        weights = screening.family_weights(voices)
+        fitted = core.fit(voices, weights, run, self._schedule(run))
+        readings = inversion.find(voices, fitted)
+        voices = readings.read(voices)
+        fitted = readings.corrected(fitted, voices)
+        rng = run.stream(_DEPENDENCE, 0)
+        found = in_background(lambda: dependence.measure(voices, weights, fitted, rng), run)
+        return Measured(roster, readings, voices, weights, fitted, found)
+
+
+def _conclude(ratings: Ratings, measured: Measured, run: Run) -> Posterior:
+    roster, readings, voices, weights, fitted, found = measured
+    calibration = measured.calibration(Constants())
+    consensus = calibration.probabilities(voices)
+    lesson, check = gold.learn(voices, consensus, run.stream(_GOLD, 0))
+    predicted = lesson.apply(voices, consensus)
+    labels = with_gold(predicted, ratings.gold)
+    ranked = LabelProbabilities.of(labels, ratings.per_class)
+    parameters = {
+        name: Variable(_AXES[name], values)
+        for part in (roster, readings, calibration, lesson)
+        for name, values in part._asdict().items()
+    }
+    if core.has_matrices(ratings):
+        matrices = agreement.mean_confusion(ratings, ranked)
+        parameters["confusion"] = Variable(("rater", "true_class", "answer"), matrices).single()
+    shares = Estimate(*fitted.posterior.reported["share"].values)
+    flagged = report.flags(ratings, roster, readings.rater)
+    per_item = (weights * voices.per_rater).sum() / len(ratings.items)
+    findings: dict[str, Any] = {
+        "dependence": {
+            "correlation": found.correlation,
+            "raters_per_item": len(ratings) / len(ratings.items),
+            "effective_raters": max(float(per_item * calibration.discount(per_item)[0]), 1.0),
+            "trust_in_differences": trust(voices, fitted, found.correlation, Constants().doubt),
+        },
+        "flagged_raters": flagged,
+        "caveat": None if len(check.item) else report.NO_GOLD,
+    }
+    return replace(
+        fitted.posterior,
+        labels=ranked,
+        accuracy=agreement.accuracy(ratings, labels),
+        parameters=parameters | _stored_check(check, ratings.gold),
+        reported={
+            "share": report.class_shares(ratings, predicted, shares, check).along(("class",))
+        },
+        findings=findings,
+        warnings=report.copy_warnings(flagged) + report.gold_warnings(ratings, consensus),
+    )
+
+
+def _stored_check(check: gold.Check, truth: Codes) -> dict[str, Variable]:
+    right = check.probabilities.argmax(axis=1) == truth[check.item]
+    return {
+        "gold_confidence": Variable(("checked",), check.probabilities.max(axis=1)),
+        "gold_right": Variable(("checked",), right.astype(np.int8)),
+    }
