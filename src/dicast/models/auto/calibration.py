@@ -19,8 +19,6 @@ _HIDDEN = 0.05
 """The correlation that is assumed where too few raters share an item to show any."""
 _NEGLIGIBLE = 0.01
 """Below this correlation raters behave as if independent, and the vote is not blended in."""
-_MOST_UNNAMED = 2.0
-"""A class found more than this many times as often as raters name it is a bin for hard items."""
 
 
 class Constants(NamedTuple):
@@ -38,7 +36,6 @@ class Calibration(NamedTuple):
     odds: Floats  # rater: the log odds that their answer adds to its class
     table: Floats  # rater x answer x true class: what it adds beyond that; may be empty
     prior: Floats  # class: log odds
-    caution: Floats  # class: log odds that no discount takes away
     crowding: Floats  # one value: see `discount`
     blend: Floats  # one value
 
@@ -64,9 +61,7 @@ class Calibration(NamedTuple):
         imagined = (_IMAGINED_VOTE * (1 - soft) + _IMAGINED_SOFT_VOTE * soft) / classes
         vote = normalised(ratings.votes(self.vote, soft=True) + imagined)
         share = 1 - self.blend * (1 + soft)
-        blended = (
-            share * softmax(self.discount(raters) * evidence + self.caution) + (1 - share) * vote
-        )
+        blended = share * softmax(self.discount(raters) * evidence) + (1 - share) * vote
         return _respecting_unanimity(ratings, blended)
 
     def _evidence(self, ratings: Ratings) -> Floats:
@@ -146,7 +141,7 @@ def calibrate(
     typical = max(odds[-1], 0.0)
     useful = believed * np.maximum(odds, 0.0) + (1 - believed) * typical + 1e-9
     vote = weight * useful
-    table, named = np.empty((0, 0, 0)), (ratings.per_class + 1) / (len(ratings) + classes)
+    table = np.empty((0, 0, 0))
     if core.confusion is not None:
         logs = np.log(with_stranger(core.confusion)).transpose(0, 2, 1)
         table = detail * weight[:, None, None] * logs
@@ -157,7 +152,6 @@ def calibrate(
         odds=weight * ((believed - detail) * odds + (1 - believed) * typical),
         table=table,
         prior=detail * np.log(core.shares),
-        caution=np.log(np.minimum(_MOST_UNNAMED * named / core.shares, 1.0)),
         crowding=np.array([constants.discount * square]),
         blend=np.array([constants.blend * square / (square + _NEGLIGIBLE**2)]),
     )

@@ -29,7 +29,6 @@ _AXES = {
     "odds": ("voice_or_new",),
     "table": ("table_voice", "table_answer", "table_class"),
     "prior": ("class",),
-    "caution": ("class",),
     "crowding": ("one",),
     "blend": ("one",),
     "voice": ("rater",),
