@@ -1,7 +1,7 @@
 """Labels, confidence and rater quality from noisy ratings, by Bayesian inference.
 
 result = dicast.fit("ratings.csv")
-result.labels, result.raters
+result.labels, result.raters, result.class_shares
 """
 
 from importlib import import_module

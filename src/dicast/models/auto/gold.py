@@ -21,6 +21,7 @@ from dicast.ratings import Ratings
 _SLOPE_SPREAD = 0.5
 _BIAS_SPREADS = (1e-3, 0.3, 1.0)
 _RATER_SPREADS = (1e-3, 0.1, 0.2, 0.4, 0.8)
+_STAND_OUT_SPREAD, _MOST_SINGLED_OUT = 1.5, 20  # for "one rater is far better than they look"
 _MOST_RATERS = 150  # those with the most gold; the others keep their weights
 _MOST_DESIGN_ENTRIES = 2_000_000  # past this, a random part of the gold is used
 _DRAWS, _FOLDS = 64, 10
@@ -106,7 +107,12 @@ def learn(ratings: Ratings, consensus: Floats, rng: Generator) -> tuple[Lesson, 
         np.repeat([_SLOPE_SPREAD, bias, rater], [1, biases, len(raters)])
         for bias, rater in product(_BIAS_SPREADS, _RATER_SPREADS)
     ]
+    general, singled_out = len(spreads), min(len(raters), _MOST_SINGLED_OUT)
+    for column in range(1 + biases, 1 + biases + singled_out):
+        spreads.append(np.repeat([_SLOPE_SPREAD, _BIAS_SPREADS[1], 1e-3], [1, biases, len(raters)]))
+        spreads[-1][column] = _STAND_OUT_SPREAD
     modes, roots, evidence = map(np.array, zip(*map(regression.mode, spreads), strict=True))
+    evidence[general:] += np.log(general / max(singled_out, 1))  # the two kinds are equally likely
     # Evenly spaced choices and mirrored noise make few draws do the work of many.
     half = _DRAWS // 2
     chosen = np.searchsorted(softmax(evidence).cumsum(), (np.arange(half) + 0.5) / half)
