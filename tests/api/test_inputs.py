@@ -62,6 +62,11 @@ def test_an_array_and_a_frame_of_probabilities_are_the_same_and_are_stored(tmp_p
     assert_frame_equal(stored.labels, result.labels)
 
 
+def test_classes_keep_the_labels_spelling_and_need_not_be_anyones_likeliest(tmp_path):
+    (tmp_path / "r.csv").write_text("item,rater,label,P Cat,P Dog\na,x,,0.9,0.1\na,y,cat,,\n")
+    assert given(tmp_path / "r.csv").classes == ["Dog", "cat"]
+
+
 def test_columns_that_only_look_like_probabilities_are_ignored(tmp_path):
     (tmp_path / "r.csv").write_text("item,rater,label,p_value,p_id\na,x,cat,7,u\na,y,dog,9,v\n")
     assert given(tmp_path / "r.csv").soft is None

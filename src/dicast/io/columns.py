@@ -19,7 +19,9 @@ _CLASS = "class category choice grade score value"
 
 PROBABILITY = "p:"
 """The role of a class's probability is this and the class."""
-_PROBABILITY_NAME = re.compile(r"(?:p|prob|proba|probability)_(.*\S)", re.IGNORECASE | re.DOTALL)
+_PROBABILITY_NAME = re.compile(
+    r"(?:p|prob|proba|probability)[_ :-](.*\S)", re.IGNORECASE | re.DOTALL
+)
 
 RATINGS: Roles = {
     "item": _ITEM,

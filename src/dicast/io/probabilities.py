@@ -46,7 +46,8 @@ def with_likeliest(table: Table) -> Table:
     values[soft] /= total[soft, None]
     # A label settles a tie, and is otherwise overruled.
     likeliest = (values + 1e-9 * (given[:, None] == np.arange(len(classes)))).argmax(axis=1)
-    label = pl.Series("label", classes).gather(likeliest).zip_with(pl.Series(soft), rows["label"])
+    spelled = [labels.filter(given == code).min() or name for code, name in enumerate(classes)]
+    label = pl.Series("label", spelled).gather(likeliest).zip_with(pl.Series(soft), rows["label"])
     return table._replace(columns=rows.with_columns(label, *map(pl.Series, names, values.T)))
 
 

@@ -81,7 +81,10 @@ def _code_labels(
 ) -> tuple[Codes, list[Name]]:
     if declared is None:
         named = pl.Series(probabilities.classes_of(table), dtype=pl.String)
-        classes, merged = spelling.merge_labels(pl.concat([rows["label"], named]))
+        classes, merged = spelling.merge_labels(rows["label"])
+        if len(named):  # a class may have a column, and be nobody's likeliest
+            unused = named.filter(spelling.find_labels(named, classes) < 0)
+            classes = spelling.in_order(classes + spelling.merge_labels(unused)[0])
         kind = table.kinds["label"]
         if len(classes) - len(named) > 20 and len(classes) > 0.6 * len(rows):
             raise InputError(

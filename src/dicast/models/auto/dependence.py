@@ -44,7 +44,7 @@ def measure(ratings: Ratings, weights: Floats, core: Core, rng: Generator) -> De
     ]
     mean, square = np.mean(moments, axis=0)
     # The mean misses cliques whose correlations cancel, and the root mean square is noisy.
-    correlation = max(mean + math.sqrt(max(square, mean**2)), 0.0) / 2
+    correlation = max(float(mean) + math.sqrt(max(square, mean**2)), 0.0) / 2
     # Uniqueness counts exact agreement, by which a rater of near misses would look original.
     uniqueness = (
         np.ones(len(weights)) if ratings.ordered else _uniqueness(ratings, weights, pairs, kin)

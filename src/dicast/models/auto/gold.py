@@ -24,6 +24,7 @@ _RATER_SPREADS = (1e-3, 0.1, 0.2, 0.4, 0.8)
 _STAND_OUT_SPREAD, _MOST_SINGLED_OUT = 1.5, 20  # for "one rater is far better than they look"
 _MOST_RATERS = 150  # those with the most gold; the others keep their weights
 _MOST_DESIGN_ENTRIES = 2_000_000  # past this, a random part of the gold is used
+_LEAST_GOLD = 100  # but not fewer items than this
 _DRAWS, _FOLDS = 64, 10
 
 
@@ -99,9 +100,12 @@ def learn(ratings: Ratings, consensus: Floats, rng: Generator) -> tuple[Lesson, 
     if not len(item):
         return NOTHING, Check(item, np.empty((0, classes)))
     rated = np.bincount(ratings.rater[np.isin(ratings.item, item)], minlength=len(ratings.raters))
-    raters = np.argsort(-rated, kind="stable")[: min(_MOST_RATERS, np.count_nonzero(rated))]
+    most = min(
+        _MOST_RATERS, np.count_nonzero(rated), _MOST_DESIGN_ENTRIES // (_LEAST_GOLD * classes)
+    )
+    raters = np.argsort(-rated, kind="stable")[:most]
     biases = classes if classes <= MANY_CLASSES else 0
-    item = item[: max(_MOST_DESIGN_ENTRIES // (classes * (1 + biases + len(raters))), 100)]
+    item = item[: max(_MOST_DESIGN_ENTRIES // (classes * (1 + biases + len(raters))), _LEAST_GOLD)]
     regression = _regression(ratings, consensus, item, raters, biases)
     spreads = [
         np.repeat([_SLOPE_SPREAD, bias, rater], [1, biases, len(raters)])
