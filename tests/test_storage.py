@@ -64,3 +64,15 @@ def test_fits_of_format_1_open_whole(model):
         assert_frame_equal(getattr(result, table.stem), pl.read_csv(table), check_dtypes=False)
     new = pl.DataFrame({"item": "new", "rater": ["r0", "r1", "r2"], "label": "c1"})
     assert result.predict(new)["label"].to_list() == ["c1"]
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-1/*.nc")), ids=lambda path: path.stem)
+def test_every_models_fit_of_format_1_predicts_what_it_did(path):
+    """Like the fixtures above, these are never written again."""
+    expected = pl.read_csv(path.with_name("predictions.csv")).filter(fit=path.stem).drop("fit")
+    result = dicast.load(path)
+    new = pl.DataFrame(
+        {"item": [0, 0, 0, 1, 1], "rater": [0, 1, 2, 3, 4], "label": [1, 1, 0, 0, 2]}
+    )
+    assert_frame_equal(result.predict(new)[expected.columns], expected, abs_tol=0.05)
+    assert len(result.raters) == result.summary["counts"]["raters"]

@@ -46,7 +46,9 @@ def with_likeliest(table: Table) -> Table:
     values[soft] /= total[soft, None]
     # A label settles a tie, and is otherwise overruled.
     likeliest = (values + 1e-9 * (given[:, None] == np.arange(len(classes)))).argmax(axis=1)
-    spelled = [labels.filter(given == code).min() or name for code, name in enumerate(classes)]
+    spelled = list(classes)  # as the labels spell them, where there are any
+    for code in np.unique(given[given >= 0]):
+        spelled[code] = spelling.merge_labels(labels.filter(given == code))[0][0]
     label = pl.Series("label", spelled).gather(likeliest).zip_with(pl.Series(soft), rows["label"])
     return table._replace(columns=rows.with_columns(label, *map(pl.Series, names, values.T)))
 
