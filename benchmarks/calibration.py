@@ -167,7 +167,7 @@ def ordinal(data, _):
                 (median, "label"),
             )
         ]
-        rows.append([folder.name, *map(short, errors)])
+        rows.append([folder.name, *(short(error, 4) for error in errors)])
     print_table(["set", "ordinal label", "expected grade", "unordered label", "median vote"], rows)
 
 

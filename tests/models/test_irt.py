@@ -3,9 +3,10 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, ndtr
-from support import fit_quietly
+from support import SHARED, fit_quietly, needs_shared
 
 import dicast
+from dicast.api.scoring import score_result
 from dicast.models import IRT1, IRT2, IRT3, irt
 
 ITEMS, RATERS = 4, 3
@@ -19,7 +20,7 @@ def chance(ability, difficulty, discrimination, guessing):
 
 def failures(model, classes, sweeps, blocks=1):
     def from_prior(rng):
-        ability = rng.normal(size=(RATERS, classes))
+        ability = rng.normal(model.mean_ability, size=(RATERS, classes))
         if classes == 2 and ability[RATER].sum() < 0:
             ability = -ability
         traits = [rng.normal(size=ITEMS), rng.lognormal(size=ITEMS), rng.random(ITEMS)]
@@ -54,7 +55,9 @@ def failures(model, classes, sweeps, blocks=1):
     return geweke.failures(model, design, from_prior, from_state, observe, sweeps, blocks)
 
 
-@pytest.mark.parametrize(("model", "classes"), [(IRT1(), 2), (IRT2(), 3), (IRT3(), 3)])
+@pytest.mark.parametrize(
+    ("model", "classes"), [(IRT1(), 2), (IRT2(mean_ability=1), 3), (IRT3(), 3)]
+)
 def test_the_sampler_keeps_the_prior(model, classes):
     assert failures(model, classes, 12_000, blocks=2) == {}
 
@@ -105,6 +108,17 @@ def test_a_few_items_in_two_classes_are_not_lost_to_the_mirror_image(name):
     labels = fit_quietly(answers, model=name).labels
     assert labels["label"].to_list() == answers[:, 0].tolist()
     assert labels["confidence"].min() > 0.6  # both images together would give 0.5
+
+
+@needs_shared
+def test_labels_that_the_papers_prior_turns_over_bring_a_warning_with_the_cure():
+    folder = SHARED / "data/crowd/rte"
+    stated, hopeful = (
+        fit_quietly(folder / "labels.csv", model=IRT2(mean_ability=mean), chains=1)
+        for mean in (0, 2)
+    )
+    assert "mean_ability=2" in stated.summary["warnings"][0]
+    assert score_result(hopeful, folder / "truth.csv").accuracy > 0.89
 
 
 def test_only_the_models_own_traits_are_written(tmp_path):

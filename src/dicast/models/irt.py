@@ -6,7 +6,7 @@ probability. Under the priors each is standard normal, so one kind of move serve
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from dicast.engine.chain import Additive, State, Sweep
 from dicast.engine.run import Run
+from dicast.errors import require_between
 from dicast.models.parts import prediction
 from dicast.models.parts.independent import settle
 from dicast.models.parts.label_prior import LabelPrior
@@ -25,10 +26,11 @@ from dicast.numerics.compile import compiled, inner
 from dicast.numerics.special import sigmoid
 from dicast.numerics.variates import draw_index
 from dicast.posterior import MANY_CLASSES, Posterior, Variable
-from dicast.ratings import Block, Ratings
+from dicast.ratings import UNKNOWN, Block, Ratings
 
 _TRAITS = ("difficulty", "discrimination", "guessing")
 _START_ABILITY = 2.5  # as in the idBCC paper
+_MANY_OUTVOTED = 0.2
 _PREDICTION_WARMUP, _SWEEPS_A_DRAW = 30, 6
 
 
@@ -94,6 +96,10 @@ class ItemResponseModel(SampledModel):
     and otherwise any other class. A rater has an ability for each true class. The priors are those
     of the idBCC paper: standard normal abilities and difficulties, lognormal discriminations,
     uniform guessing and equally likely classes.
+
+    Args:
+        mean_ability: The centre of the abilities' prior. With two classes, the paper's zero makes a
+            rater as likely to be perverse as good, and sparse ratings may not settle which.
     """
 
     traits: ClassVar[int]
@@ -102,6 +108,23 @@ class ItemResponseModel(SampledModel):
     recorder: ClassVar[type[Recorder]] = IRTRecorder
 
     class_shares: Literal["learned", "equal"] = "equal"
+    mean_ability: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("mean_ability", self.mean_ability, 0, 10)
+
+    def fit(self, ratings: Ratings, run: Run) -> Posterior:
+        posterior, votes = super().fit(ratings, run), ratings.votes()
+        chosen = np.take_along_axis(votes, posterior.labels.classes[:, :1], axis=1)[:, 0]
+        outvoted = np.mean((chosen < votes.max(axis=1)) & (ratings.gold == UNKNOWN))
+        if len(ratings.classes) != 2 or self.mean_ability or outvoted < _MANY_OUTVOTED:
+            return posterior
+        warning = (
+            f"The labels of {outvoted:.0%} of the items go against the vote. With two classes, the "
+            "prior lets whole groups of raters be taken as perverse. Try mean_ability=2."
+        )
+        return replace(posterior, warnings=[warning])
 
     def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
         abilities, shares = (posterior.parameters[n].values for n in ("ability", "class_shares"))
@@ -129,7 +152,9 @@ class ItemResponseModel(SampledModel):
 
     def _sampler(self, ratings: Ratings) -> "Sampler":
         classes = len(ratings.classes)
-        return Sampler(self.traits, classes, ratings.per_rater, self._label_prior(ratings))
+        return Sampler(
+            self.traits, classes, ratings.per_rater, self.mean_ability, self._label_prior(ratings)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +186,7 @@ class Sampler(Additive):
     traits: int
     classes: int
     rated: Integers
+    mean_ability: float
     label_prior: LabelPrior
 
     def start_raters(self, rng: Generator) -> Raters:
@@ -186,8 +212,8 @@ class Sampler(Additive):
         return items, Counts(gain, right, self.label_prior.count(block, items.labels), likelihood)
 
     def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
-        old, proposal = raters.ability, raters.proposal
-        log_ratio = counts.gain + (old**2 - proposal**2) / 2
+        old, proposal, centre = raters.ability, raters.proposal, self.mean_ability
+        log_ratio = counts.gain + ((old - centre) ** 2 - (proposal - centre) ** 2) / 2
         ability = np.where(-rng.standard_exponential(old.shape) < log_ratio, proposal, old)
         # With two classes, swapping every label and negating abilities and difficulties fits just
         # as well. Of those mirror images, keep the one in which raters beat chance on average.
