@@ -25,10 +25,13 @@ c,bob,cat
 
 
 def fit_quietly(ratings, **options):
-    """`dicast.fit` for tests that are not about its warnings; they stay in the summary."""
+    """`dicast.fit` for tests that are not about its warnings; they stay in the summary.
+
+    It takes one thread, since the tests already run on every core.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dicast.DicastWarning)
-        return dicast.fit(ratings, progress=False, **options)
+        return dicast.fit(ratings, progress=False, **{"threads": 1, **options})
 
 
 def z_score(trace, expected, their_error=0.0):

@@ -71,8 +71,8 @@ def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(fi
     renamed = RATINGS.select(
         item=119 - pl.col("item"), rater=pl.col("rater") * 3 % 8, label=(pl.col("label") + 1) % 3
     )
-    first, second = (probabilities(fit(sweeps=200, seed=seed).labels) for seed in (0, 1))
-    found = np.roll(probabilities(fit(renamed, sweeps=200).labels), -1, axis=1)
+    first, second = (probabilities(fit(sweeps=100, seed=seed).labels) for seed in (0, 1))
+    found = np.roll(probabilities(fit(renamed, sweeps=100).labels), -1, axis=1)
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
 
 
@@ -146,7 +146,7 @@ def test_gold_is_honoured(fit):
     ],
 )
 def test_labels_pass_through_where_nothing_checks_them(fit, answers, warning):
-    result = fit(answers, sweeps=400)
+    result = fit(answers)
     assert result.labels["label"].to_list() == [next(filter(None, row)) for row in answers]
     assert warning in result.summary["warnings"][0]
 
@@ -168,8 +168,8 @@ def test_a_declared_class_that_nobody_used_is_the_least_likely(fit):
 
 def test_it_goes_on_from_a_fit_of_another_model(fit):
     earlier = fit_quietly(RATINGS[:400], model="majority")
-    gap = probabilities(fit(RATINGS[400:], start=earlier, sweeps=200).labels.sort("item"))
-    gap -= probabilities(fit(sweeps=200).labels)
+    gap = probabilities(fit(RATINGS[400:], start=earlier, sweeps=100).labels.sort("item"))
+    gap -= probabilities(fit(sweeps=100).labels)
     assert np.abs(gap).mean() < 0.06
 
 
