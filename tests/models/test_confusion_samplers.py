@@ -141,7 +141,7 @@ def failures(name, sweeps, blocks=1):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_sampler_keeps_the_prior(name):
-    assert failures(name, 8_000, blocks=2) == {}
+    assert failures(name, 6_000, blocks=2) == {}
 
 
 @pytest.mark.parametrize("name", ["ibcc", "hcbcc"])

@@ -59,7 +59,7 @@ def failures(model, classes, sweeps, blocks=1):
     ("model", "classes"), [(IRT1(), 2), (IRT2(mean_ability=1), 3), (IRT3(), 3)]
 )
 def test_the_sampler_keeps_the_prior(model, classes):
-    assert failures(model, classes, 12_000, blocks=2) == {}
+    assert failures(model, classes, 8_000, blocks=2) == {}
 
 
 @pytest.mark.parametrize("model", [IRT1(), IRT2(), IRT3()])

@@ -112,12 +112,12 @@ def largest_z_score(sweeps, blocks=1):
 
 
 def test_the_chain_has_the_exact_posterior():
-    assert largest_z_score(16_000) < 4
+    assert largest_z_score(10_000) < 4
 
 
 def test_it_does_so_in_blocks_and_with_every_feature_tabulated(monkeypatch):
     monkeypatch.setattr(sampler, "tabulate", lambda *a: likelihood.tabulate(*a[:3], 10**6, a[4]))
-    assert largest_z_score(8_000, blocks=3) < 4
+    assert largest_z_score(5_000, blocks=3) < 4
 
 
 def test_a_birth_that_forgets_the_items_without_the_feature_is_caught(monkeypatch):

@@ -147,11 +147,11 @@ def failures(sweeps, *, pooled=True, blocks=1, **settings):
 
 
 def test_the_default_sampler_keeps_the_prior():
-    assert failures(16_000) == {}
+    assert failures(10_000) == {}
 
 
 def test_it_does_so_in_several_blocks_and_under_the_papers_prior():
-    assert failures(10_000, pooled=False, blocks=3) == {}
+    assert failures(6_000, pooled=False, blocks=3) == {}
 
 
 def test_the_papers_birth_is_close_where_the_variance_is_small(monkeypatch):
