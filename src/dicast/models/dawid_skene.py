@@ -1,6 +1,5 @@
 """Dawid and Skene's maximum-likelihood confusion matrices."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -55,7 +54,7 @@ class Climber(ExpectationStep):
     smoothing: float
 
     def start_raters(self, rng: Generator) -> Estimates:
-        return Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
+        return independent.NO_ESTIMATES
 
     def update_raters(
         self, raters: Estimates, counts: Expected, sweep: Sweep, rng: Generator

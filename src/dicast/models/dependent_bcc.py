@@ -34,7 +34,6 @@ _LONGEST_STEP, _SHORTEST_STEP = 0.6, 0.05
 
 class Raters(NamedTuple):
     weights: Floats  # true class x the network's weights
-    confusion: Floats  # rater x true class x answer: the network's marginals
     label_prior: Floats
     log_factors: Floats  # as `Network.log_factors` gives them, scaled to a total of one
     log_likelihood: float
@@ -222,7 +221,7 @@ class Sampler(Additive):
         shares = normalised(items * np.ones(len(weights)))
         accuracy = np.einsum("mtt,t->m", confusion, shares)
         log_factors = self.network.log_factors(weights, log_total)
-        return Raters(weights, confusion, label_prior, log_factors, likelihood, accuracy)
+        return Raters(weights, label_prior, log_factors, likelihood, accuracy)
 
     def _move(self, rng: Generator, weights: Floats, counts: Counts) -> Floats:
         """A Hamiltonian step for each class's weights.

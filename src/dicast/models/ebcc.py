@@ -1,6 +1,5 @@
 """Enhanced Bayesian classifier combination: classes with subtypes, by variational inference."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -85,7 +84,7 @@ class Climber(ExpectationStep):
     class_prior: Floats
 
     def start_raters(self, rng: Generator) -> Estimates:
-        return Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
+        return independent.NO_ESTIMATES
 
     def start_items(self, block: Block, rng: Generator) -> Floats:
         """The first guess, split at random over the subtypes."""

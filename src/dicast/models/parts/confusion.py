@@ -117,7 +117,10 @@ class Sampler(Additive, Generic[Prior]):
         log_shares = self.label_prior.log_probabilities(raters.label_prior, block)
         weights = Weights(self.weights[:, None, None] * raters.log_confusion, log_shares)
         chances, evidence = independent.weigh(held(block, items, sweep), weights)
-        items, answers = Items(np.empty_like(items.labels), chances), np.zeros_like(raters[0])
+        items, answers = (
+            Items(np.empty_like(items.labels), chances),
+            np.zeros_like(raters.log_confusion),
+        )
         _draw_labels(rng, block, items, answers)
         return items, Counts(answers, self.label_prior.count(block, items.labels), evidence)
 

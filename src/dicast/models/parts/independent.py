@@ -127,6 +127,10 @@ class Estimates(NamedTuple):
     objective: float  # at the weights before these
 
 
+NO_ESTIMATES = Estimates(Weights(np.empty(0), np.empty(0)), np.empty(0), 0.0, -math.inf)
+"""Before sweep zero, which counts the items as they start and needs none."""
+
+
 class ExpectationStep(Additive):
     """The items' half of EM or variational inference. Their state is their probabilities."""
 
