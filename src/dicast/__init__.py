@@ -11,7 +11,7 @@ from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
-    from dicast import models
+    from dicast import models, plots
     from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
@@ -26,6 +26,7 @@ __all__ = [
     "fit",
     "load",
     "models",
+    "plots",
     "simulate",
 ]
 
@@ -41,8 +42,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "models":
-            return import_module("dicast.models")
+        if name in ("models", "plots"):
+            return import_module(f"dicast.{name}")
         if name in _HOMES:
             return getattr(import_module(f"dicast.{_HOMES[name]}"), name)
         raise AttributeError(f"module 'dicast' has no attribute {name!r}")

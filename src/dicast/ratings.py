@@ -55,6 +55,7 @@ class Ratings:
     soft: Singles | None = None  # rating x class: probabilities, whose likeliest is the `answer`
     ordered: bool = False  # the classes are grades
     guess: Floats | None = None  # item x class: where a fit is to start
+    texts: Sequence[str] | None = None  # item: for the report alone
 
     @classmethod
     def of(
@@ -83,6 +84,15 @@ class Ratings:
         soft = None if self.soft is None else self.soft[rows]
         columns = {"item": self.item[rows], "rater": rater, "answer": self.answer[rows]}
         return replace(self, raters=raters, family=family, soft=soft, **columns)
+
+    def of_items(self, items: Integers) -> "Ratings":
+        """The ratings of some `items`, in ascending order, as a set of their own."""
+        rows = np.flatnonzero(np.isin(self.item, items))
+        codes = np.searchsorted(items, self.item[rows]), self.rater[rows], self.answer[rows]
+        names = [self.items[item] for item in items], self.raters, self.classes
+        soft = None if self.soft is None else self.soft[rows]
+        part = Ratings.of(codes, names, self.gold[items], soft=soft)
+        return replace(part, family=self.family, ordered=self.ordered)
 
     def __len__(self) -> int:
         return len(self.item)

@@ -1,11 +1,12 @@
 """The stored fit, `fit.nc`: a netCDF-4 file of arrays and JSON, which runs no code when opened.
 
-docs/results.md describes the layout. A change to it needs a new `FORMAT_VERSION`, and `read_fit`
-must go on opening every earlier one.
+docs/results.md describes the layout. A change that an earlier dicast would misread needs a new
+`FORMAT_VERSION`, and `read_fit` must go on opening every earlier one.
 """
 
 import io
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ import numpy as np
 from dicast.diagnostics import Convergence, Mixing
 from dicast.errors import InputError
 from dicast.posterior import Estimate, LabelProbabilities, LatentFeatures, Posterior, Variable
-from dicast.ratings import Name, Ratings
+from dicast.ratings import UNKNOWN, Name, Ratings
 
 FORMAT_VERSION = 1
+_MOST_PACKING = 1100  # values for each byte: more than gzip can pack
 
 _RATINGS = {
     "rating_item": ("item", "rating"),
@@ -70,6 +72,9 @@ def write_fit(path: Path, fit: StoredFit) -> None:
             texts = np.array([str(name) for name in names], dtype=object)
             variable = file.create_variable(axis, (axis,), h5py.string_dtype(), data=texts)
             variable.attrs["python_type"] = type(names[0]).__name__
+        if ratings.texts is not None:
+            texts = np.array(ratings.texts, dtype=object)
+            file.create_variable("item_text", ("item",), h5py.string_dtype(), data=texts)
         for name, (dimensions, values) in _variables(ratings, posterior).items():
             for axis, size in zip(dimensions, values.shape, strict=True):
                 if axis not in file.dimensions:
@@ -114,7 +119,8 @@ def read_fit(path: Path) -> StoredFit:
         ):
             version = int(file.attrs["dicast_format_version"])
             if version <= FORMAT_VERSION:
-                return _read_version_1(file)
+                _check_sizes(file, path.stat().st_size)
+                return _checked(_read_version_1(file))
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Name a fit.nc, or its folder.") from None
     except PermissionError:
@@ -127,6 +133,31 @@ def read_fit(path: Path) -> StoredFit:
         f"{name} has format version {version}, and this dicast reads up to {FORMAT_VERSION}. "
         "Upgrade dicast to open it."
     )
+
+
+def _check_sizes(file: Any, size: int) -> None:
+    """Refuse arrays that the file is too small to hold, before they are allocated."""
+    claimed = sum(math.prod(variable.shape) for variable in file.variables.values())
+    if claimed > _MOST_PACKING * size:
+        raise ValueError("The file claims more than it can hold.")
+
+
+def _checked(fit: StoredFit) -> StoredFit:
+    """Compiled loops do not check their indices, so no code may point outside its names."""
+    ratings, posterior, about = fit
+    items, raters, classes = ratings.shape
+    ranges = (
+        (ratings.item, 0, items),
+        (ratings.appearance, 0, items),
+        (ratings.rater, 0, raters),
+        (ratings.answer, 0, classes),
+        (ratings.gold, UNKNOWN, classes),
+        (posterior.labels.classes, 0, classes),
+    )
+    inside = all(least <= codes.min() and codes.max() < end for codes, least, end in ranges)
+    if not (inside and {"model", "settings", "seed", "repeats"} <= about.keys()):
+        raise ValueError("The file's parts do not fit together.")
+    return fit
 
 
 def _read_version_1(file: Any) -> StoredFit:
@@ -147,6 +178,8 @@ def _read_version_1(file: Any) -> StoredFit:
             columns[field] = (
                 file[name][...].astype(bool) if field == "selected" else file[name][...]
             )
+    if "item_text" in file.variables:
+        columns["texts"] = file["item_text"][...].tolist()
     columns["ordered"] = bool(file.attrs.get("ordered", 0))
     ratings = Ratings(names("item"), names("rater"), names("class"), **columns)
     convergence, features = None, None

@@ -2,12 +2,12 @@ import csv
 import io
 
 import polars as pl
+from dicast.io.delimited import read_delimited
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicast.io.columns import GOLD
 from dicast.io.csv_writer import to_csv
-from dicast.io.delimited import read_delimited
 
 
 def test_formulas_get_an_apostrophe_and_signed_numbers_do_not():

@@ -18,7 +18,7 @@ from dicast.errors import InputError, require_choice, require_whole
 from dicast.evaluate import held_out
 from dicast.evaluate.scores import Marks, Scores
 from dicast.io.families import Families
-from dicast.io.gold import read_truth
+from dicast.io.layout import Layout
 from dicast.io.read import Repeats
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model
@@ -50,6 +50,7 @@ def compare(
     sweeps: int | None = None,
     threads: int | None = None,
     progress: bool = True,
+    **layout: Any,
 ) -> Frame:
     """Rank models on `ratings`, the best first. docs/compare.md describes the table.
 
@@ -71,13 +72,16 @@ def compare(
     require_choice("by", by, get_args(Measure))
     require_whole("folds", folds, 2)
     with Notices() as notices:
-        inputs = Inputs(ratings, gold, selected_gold, classes, ordinal, families, repeats)
-        coded = inputs.read(notices.add)
+        golds = gold, selected_gold
+        inputs = Inputs(
+            ratings, Layout.of(layout), classes, repeats, *golds, ordinal, families, truth
+        )
+        coded, known, _ = inputs.read(notices.add, progress=progress)
         if truth is None:
             fold = held_out.assign_folds(coded, folds, run.stream(_FOLD_STREAM))
             trial = _Trial(coded, run, None, fold)
         else:
-            trial = _Trial(coded, run, read_truth(coded, truth, notices.add), None)
+            trial = _Trial(coded, run, known, None)
         chosen = _able(chosen, coded, notices.add)
     outcomes = []
     for number, model in enumerate(chosen, 1):

@@ -15,6 +15,7 @@ from dicast.api.result import Result, load
 from dicast.engine.run import Run
 from dicast.errors import InputError
 from dicast.io.families import Families
+from dicast.io.layout import Layout
 from dicast.io.read import Repeats
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model, nothing_to_compare
@@ -39,14 +40,15 @@ def fit(
     sweeps: int | None = None,
     threads: int | None = None,
     progress: bool = True,
+    **layout: Any,
 ) -> Result:
     """Infer each item's label and each rater's accuracy.
 
     Args:
-        ratings: The path of a CSV file or a pandas or Polars frame, with a row for each rating and
-            the columns item, rater and label; or an items x raters array, in which NaN, None or a
-            mask means no rating. Raters may give probabilities: in columns such as `p_cat`, or as
-            an items x raters x classes array.
+        ratings: A long or wide table or a labelling tool's export, as a path, a list of paths, a
+            folder, an open file, or a pandas or Polars frame; or an items x raters array, in which
+            NaN, None or a mask means no rating. Raters may give probabilities: in columns such as
+            `p_cat`, or as an items x raters x classes array.
         model: A model's name, or one of `dicast.models` with settings of your own.
         gold: The true labels of a random sample of the items: a path or a frame with an item column
             and a label column, or a mapping from item to label.
@@ -66,17 +68,23 @@ def fit(
         sweeps: The length of each chain, warm-up included, or the most iterations. The default is
             the model's.
         threads: The most threads to use. The default is one for each core.
-        progress: Whether long work shows its progress on standard error.
+        progress: Whether to say on standard error how the input was read, and how far work is.
+        **layout: Where the ratings are, in place of what is detected: the columns `item`, `rater`,
+            `label`, `raters`, `text` and `gold_label`, and `question`, `sheet`, `missing`, `header`
+            and `layout`. docs/input.md explains them.
 
     Raises:
         dicast.InputError: The data or a setting cannot be used.
     """
     chosen, run = make_model(model), Run(seed, chains, sweeps, threads, progress)
     with Notices() as notices:
-        inputs = Inputs(ratings, gold, selected_gold, classes, ordinal, families, repeats)
-        coded = (
-            inputs.read(notices.add) if start is None else _going_on(start, inputs, notices, run)
+        earlier = None if start is None else _earlier(start)
+        inputs = Inputs(
+            ratings, Layout.of(layout), classes, repeats, gold, selected_gold, ordinal, families
         )
+        stored = None if earlier is None else earlier._fit.ratings
+        coded, _, took = inputs.read(notices.add, progress=progress, earlier=stored)
+        coded = coded if earlier is None else _with_guess(coded, earlier, run)
         notices.messages += ignored(chosen, coded)
         if unchecked := nothing_to_compare(coded):
             notices.add(unchecked)
@@ -92,18 +100,21 @@ def fit(
         "seed": int(seed),
         "sweeps": chosen.sweeps(run),
         "repeats": repeats,
+        "input": took,
         "warnings": notices.messages,
     }
     pandas = nw.dependencies.is_pandas_dataframe(ratings)
     return Result(StoredFit(coded, posterior, about), pandas=pandas)
 
 
-def _going_on(start: Any, inputs: Inputs, notices: Notices, run: Run) -> Ratings:
-    """The earlier ratings and the new, with the labels that the earlier fit gives them."""
+def _earlier(start: Any) -> Result:
     if not isinstance(start, Result | str | os.PathLike):
         raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
-    earlier = start if isinstance(start, Result) else load(start)
-    ratings = inputs.read(notices.add, earlier._fit.ratings)
+    return start if isinstance(start, Result) else load(start)
+
+
+def _with_guess(ratings: Ratings, earlier: Result, run: Run) -> Ratings:
+    """The ratings, with the labels that the earlier fit gives them."""
     # Where the earlier fit cannot label them, the start is the vote.
     if list(ratings.classes) == list(earlier._fit.ratings.classes):
         with suppress(InputError):

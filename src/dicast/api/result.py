@@ -1,10 +1,10 @@
 """A finished fit."""
 
 import copy
+import html
 import os
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +14,28 @@ import polars as pl
 
 from dicast.api import tables
 from dicast.api.abstention import Abstention, abstain
+from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
+from dicast.api.saving import FIT_FILE, save_file, save_folder
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted, require_between
 from dicast.io import spelling
-from dicast.io.csv_writer import to_csv
-from dicast.io.folder import check_folder, staging, write_folder
 from dicast.io.gold import read_truth
-from dicast.io.read import Repeats, read_ratings
+from dicast.io.layout import Layout
+from dicast.io.read import Repeats
+from dicast.io.table import Warn
+from dicast.io.writers import Format
 from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.numerics.arrays import Floats
 from dicast.posterior import LabelProbabilities
 from dicast.ratings import UNKNOWN, Ratings
-from dicast.storage import StoredFit, read_fit, write_fit
+from dicast.report.findings import Check, Findings
+from dicast.report.page import render
+from dicast.storage import StoredFit, read_fit
 
 Frame = Any
 """A pandas frame where the ratings came as one, and a Polars frame otherwise."""
-
-FIT_FILE, SUMMARY_FILE = "fit.nc", "summary.json"
-FILES = ("labels.csv", "raters.csv", "confusions.csv", "items.csv", "latent_features.csv", FIT_FILE)
 
 
 class Result:
@@ -45,34 +47,32 @@ class Result:
     @cached_property
     def labels(self) -> Frame:
         """Each item's label, its confidence and its class probabilities."""
-        return as_frame(self._labels(), pandas=self._pandas)
+        return self._frame(tables.labels_table(self._fit.ratings, self._fit.posterior.labels))
 
     @cached_property
     def raters(self) -> Frame:
         """Each rater's accuracy with a 90% interval, and what the model adds."""
-        return as_frame(self._raters(), pandas=self._pandas)
+        return self._frame(tables.raters_table(*self._fit[:2]))
 
     @cached_property
     def confusions(self) -> Frame:
         """Each rater's probability of each answer for each true class, with a 90% interval."""
-        return as_frame(self._confusions(), pandas=self._pandas)
+        return self._frame(tables.confusions_table(*self._fit[:2]))
 
     @cached_property
     def class_shares(self) -> Frame:
         """Each class's share of the items, with a 90% interval. Of two rivals, the win rate."""
-        return as_frame(tables.shares_table(*self._fit[:2]), pandas=self._pandas)
+        return self._frame(tables.shares_table(*self._fit[:2]))
 
     @cached_property
     def items(self) -> Frame | None:
         """Each item's difficulty and the like; None for a model without such parameters."""
-        table = self._items()
-        return None if table is None else as_frame(table, pandas=self._pandas)
+        return self._frame(tables.items_table(*self._fit[:2]))
 
     @cached_property
     def latent_features(self) -> Frame | None:
         """Each item's probability of each latent feature; None for a model without them."""
-        table = self._latent_features()
-        return None if table is None else as_frame(table, pandas=self._pandas)
+        return self._frame(tables.membership_table(*self._fit[:2]))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -87,6 +87,7 @@ class Result:
         summary["classes"] = list(ratings.classes)
         summary["ordinal"] = ratings.ordered
         summary["class_shares"] = tables.shares_table(ratings, posterior).to_dicts()
+        summary["krippendorff_alpha"] = self._findings.alpha
         summary["convergence"] = None
         if (found := posterior.convergence) is not None:
             chains, draws = next(iter(posterior.traces.values())).shape
@@ -102,15 +103,16 @@ class Result:
         return summary | copy.deepcopy(dict(posterior.findings))
 
     def predict(
-        self, ratings: Any, *, repeats: Repeats | None = None, progress: bool = False
+        self, ratings: Any, *, repeats: Repeats | None = None, progress: bool = False, **layout: Any
     ) -> Frame:
         """Label new items from their `ratings` without refitting; the columns are as in `labels`.
 
-        A rater who was not in the fit is taken to be an average one.
+        A rater who was not in the fit is taken to be an average one. `layout` is as for `fit`.
         """
         fitted, _, about = self._fit
         with Notices() as notices:
-            new = read_ratings(ratings, notices.add, fitted.classes, repeats or about["repeats"])
+            inputs = Inputs(ratings, Layout.of(layout), fitted.classes, repeats or about["repeats"])
+            new = inputs.read(notices.add, progress=progress).ratings
             known = spelling.find_ids(map(str, new.raters), fitted.raters)
             if strangers := [name for name, at in zip(new.raters, known, strict=True) if at < 0]:
                 notices.add(
@@ -137,31 +139,38 @@ class Result:
             review=as_frame(split.review, pandas=self._pandas),
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, format: Format = "csv", report: bool = True
+    ) -> None:
         """Store the fit, completely or not at all, so that `dicast.load(path)` opens it.
 
         A name with an extension, such as `fit.nc`, becomes that one file. A folder, or a name
-        without an extension, gets all that `dicast fit --out` writes.
+        without an extension, gets all that `dicast fit --out` writes: the tables in the `format`
+        "csv", "parquet" or "xlsx", and unless it is turned off, the `report`.
         """
         path = Path(path).expanduser()
-        if path.is_dir() or not path.suffix:
-            write_result(self, path)
+        if path.suffix and not path.is_dir():
+            save_file(path, self._fit)
             return
-        if path.exists():
-            try:
-                read_fit(path)
-            except InputError:
-                raise InputError(
-                    f"{str(path)!r} exists and is not a dicast fit. Choose another name."
-                ) from None
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with staging(path.parent) as stage:
-            write_fit(stage / FIT_FILE, self._fit)
-            (stage / FIT_FILE).replace(path)
+        with Notices() as notices:
+            write_result(self, path, format, notices.add, report=report)
+
+    def report(self) -> str:
+        """The content of report.html. A notebook shows it in place of the result."""
+        return render(self._findings, self.summary)
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's style and the notebook's leave each other alone.
+        page = html.escape(self.report().replace('href="#', 'href="about:srcdoc#'))
+        style = "width: 100%; height: 720px; border: 0"
+        return f'<iframe title="dicast report" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
     def __repr__(self) -> str:
         sizes = map(counted, self._fit.ratings.shape, ("item", "rater", "class"))
         return f"<dicast.Result: {self._fit.about['model']}, {', '.join(sizes)}>"
+
+    def _frame(self, table: pl.DataFrame | None) -> Frame:
+        return None if table is None else as_frame(table, pandas=self._pandas)
 
     def _predict(self, new: Ratings, *, progress: bool) -> Floats:
         fitted, posterior, about = self._fit
@@ -169,39 +178,31 @@ class Result:
         model = make_model(about["model"], about["settings"])
         return model.predict(posterior, query, Run(about["seed"], progress=progress)).labels
 
-    def _labels(self) -> pl.DataFrame:
-        return tables.labels_table(self._fit.ratings, self._fit.posterior.labels)
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings(self._fit, self._gold_check)
 
-    def _raters(self) -> pl.DataFrame:
-        return tables.raters_table(self._fit.ratings, self._fit.posterior)
+    def _gold_check(self) -> Check | None:
+        ratings, posterior, _ = self._fit
+        stored = posterior.parameters
+        if "gold_right" in stored and len(right := stored["gold_right"].values):
+            return Check(stored["gold_confidence"].values, right > 0, random=True, left_out=True)
+        random = len(ratings.random_gold) > 0
+        items = ratings.random_gold if random else np.flatnonzero(ratings.gold != UNKNOWN)
+        if not len(items):
+            return None
+        told = ratings.of_items(items)
+        try:
+            labels = self._predict(
+                replace(told, gold=np.full_like(told.gold, UNKNOWN)), progress=False
+            )
+        except InputError:
+            return None
+        return Check(labels.max(axis=1), labels.argmax(axis=1) == told.gold, random, left_out=False)
 
-    def _confusions(self) -> pl.DataFrame:
-        return tables.confusions_table(self._fit.ratings, self._fit.posterior)
 
-    def _items(self) -> pl.DataFrame | None:
-        return tables.items_table(self._fit.ratings, self._fit.posterior)
-
-    def _latent_features(self) -> pl.DataFrame | None:
-        features = self._fit.posterior.features
-        return None if features is None else tables.membership_table(self._fit.ratings, features)
-
-
-def check_result_folder(folder: Path, inputs: Sequence[Path] = ()) -> None:
-    """Refuse now, before a long fit, a folder that `write_result` would refuse."""
-    check_folder(folder, FILES, SUMMARY_FILE, inputs)
-
-
-def write_result(result: Result, folder: Path) -> None:
-    frames = (
-        result._labels(),
-        result._raters(),
-        result._confusions(),
-        result._items(),
-        result._latent_features(),
-    )
-    texts = [None if frame is None else to_csv(frame) for frame in frames]
-    contents: Sequence[Any] = [*texts, partial(write_fit, fit=result._fit)]
-    write_folder(folder, dict(zip(FILES, contents, strict=True)), SUMMARY_FILE, result.summary)
+def write_result(result: Result, folder: Path, kind: Format, warn: Warn, *, report: bool) -> None:
+    save_folder(folder, result._fit, result.summary, kind, result.report if report else None, warn)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

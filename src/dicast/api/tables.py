@@ -119,7 +119,9 @@ def _reported(ratings: Ratings, posterior: Posterior, axis: str) -> dict[str, np
     return columns
 
 
-def membership_table(ratings: Ratings, features: LatentFeatures) -> pl.DataFrame:
+def membership_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame | None:
+    if (features := posterior.features) is None:
+        return None
     columns = dict(zip(feature_names(features), features.membership.T, strict=True))
     return pl.DataFrame({"item": names_column(ratings.items), **columns})[ratings.appearance]
 

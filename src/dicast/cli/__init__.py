@@ -1,11 +1,13 @@
 """The command line: exit status, errors and warnings. The commands are in `commands`."""
 
+import errno
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
+from dicast.cli.text import warn
 from dicast.errors import DicastWarning, InputError
 
 DONE, FAILED, BAD_INPUT = 0, 1, 2
@@ -40,14 +42,16 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DicastWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = warn
             command(*bound.args, **bound.kwargs)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except BrokenPipeError:
         raise
     except OSError as error:
-        return _fail(str(error), FAILED)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = " Make room, or choose another --out. Earlier results are untouched." * full
+        return _fail(f"{error}.{fix}", FAILED)
     except MemoryError:
         return _fail("Out of memory. Try fewer --threads, or --model majority.", FAILED)
     return DONE
@@ -56,7 +60,3 @@ def run(arguments: Sequence[str]) -> int:
 def _fail(message: str, status: int) -> int:
     print(f"error: {message}", file=sys.stderr)
     return status
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)

@@ -1,14 +1,13 @@
 """Text to and from the terminal."""
 
 import json
+import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from dicast.errors import InputError, counted, quoted
 
-_SURE = 0.95
 _MOST_SHOWN = 8
 _FLAGS = {
     "constant": "Ignored, for always giving one answer",
@@ -32,15 +31,22 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
-def describe_fit(summary: Mapping[str, Any], confidence: Any, folder: Path | None) -> str:
+def warn(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def describe_fit(summary: Mapping[str, Any], verdict: Iterable[str]) -> str:
     counts = summary["counts"]
-    sure = int((confidence >= _SURE).sum())
     lines = [
         f"{summary['model']}: {counted(counts['ratings'], 'rating')} of "
         f"{counted(counts['items'], 'item')} by {counted(counts['raters'], 'rater')}, "
         f"in {counted(counts['classes'], 'class')}.",
-        f"{counted(sure, 'label')} with a confidence of {_SURE:.0%} or more, "
-        f"{counts['items'] - sure:,} with less.",
+        "",
+        *(
+            textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False)
+            for line in verdict
+        ),
+        "",
     ]
     if len(shares := summary["class_shares"]) <= _MOST_SHOWN:
         each = "{class}: {share:.0%} ({share_low:.0%} to {share_high:.0%})"
@@ -56,8 +62,6 @@ def describe_fit(summary: Mapping[str, Any], confidence: Any, folder: Path | Non
             e["rater"] for e in summary.get("flagged_raters", []) if e["flag"] == flag
         ]:
             lines.append(f"{what}: {quoted(named_raters)}.")
-    if caveat := summary.get("caveat"):
-        lines.append(textwrap.fill(caveat, 100))
     if (features := summary.get("latent_features")) is not None:
         lines.append(f"{counted(len(features), 'latent feature')}{':' if features else '.'}")
         lines += [_describe_feature(feature) for feature in features[:_MOST_SHOWN]]
@@ -76,8 +80,6 @@ def describe_fit(summary: Mapping[str, Any], confidence: Any, folder: Path | Non
             f"The most dependent raters are {quoted(strongest['raters'])}: "
             f"{_interval(strongest, 'coupling')}"
         )
-    if folder is not None:
-        lines.append(f"Results are in {folder}")
     return "\n".join(lines)
 
 

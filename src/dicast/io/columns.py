@@ -1,9 +1,11 @@
-"""Finds which column holds the items, the raters and the labels."""
+"""Finds columns by their names: those that a user gives, and those that people commonly use."""
 
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from dicast.errors import InputError, quoted
+from dicast.io.layout import listed, option
 
 Roles = Mapping[str, Sequence[str]]
 """For each role, the column names that stand for it, in groups from the surest to the least."""
@@ -13,9 +15,11 @@ _ITEM = (
     "task",
     "example instance sample question subject document doc image object",
     "id",
+    "uid uuid key unit case record patient file",
 )
 _LABEL = ("label", "answer response rating annotation judgment judgement vote prediction verdict")
 _CLASS = "class category choice grade score value"
+TRUTH = "truth gold truelabel goldlabel groundtruth true"
 
 PROBABILITY = "p:"
 """The role of a class's probability is this and the class."""
@@ -29,61 +33,86 @@ RATINGS: Roles = {
         "rater",
         "worker annotator judge labeler labeller coder reviewer grader",
         "model classifier expert user",
+        "assessor evaluator observer participant respondent contributor llm",
     ),
-    "label": (*_LABEL, _CLASS),
+    "label": (*_LABEL, _CLASS, "pred decision output result tag"),
 }
-GOLD: Roles = {
-    "item": _ITEM,
-    "label": ("truth gold truelabel goldlabel groundtruth true", *_LABEL, _CLASS),
-}
+GOLD: Roles = {"item": _ITEM, "label": (TRUTH, *_LABEL, _CLASS)}
+EITHER: Roles = {**RATINGS, "label": (*RATINGS["label"], TRUTH)}
+_TEXT = "text content sentence tweet prompt input body message title question description image url"
+
+
+def letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def _spellings(name: str) -> tuple[str, str]:
     """The name's letters, as they are and without an ending such as in `Worker ID`."""
-    letters = re.sub(r"[\W_]+", "", name.casefold())
-    return letters, re.sub(r"(?<=.)(id|name|s)$", "", letters)
+    return letters(name), re.sub(r"(?<=.)(id|name|s)$", "", letters(name))
+
+
+def is_called(name: str, words: str) -> bool:
+    return not set(_spellings(name)).isdisjoint(words.split())
 
 
 def candidates(header: Sequence[str], roles: Roles) -> dict[str, list[int]]:
     """For each role that the header names, the columns with the surest name for it."""
-    spellings = [_spellings(name) for name in header]
+    places: tuple[dict[str, list[int]], ...] = ({}, {})
+    for at, name in enumerate(header):
+        for form, spelling in zip(places, _spellings(name), strict=True):
+            form.setdefault(spelling, []).append(at)
     found: dict[str, list[int]] = {}
     for role, groups in roles.items():
         for group in groups:
-            for form in (0, 1):
-                places = [at for at, name in enumerate(spellings) if name[form] in group.split()]
-                if places:
-                    found.setdefault(role, places)
+            for form in places:
+                if named := sorted(at for word in group.split() for at in form.get(word, [])):
+                    found.setdefault(role, named)
     return found
 
 
-def _probabilities(header: Sequence[str]) -> dict[str, int]:
+def probabilities(header: Sequence[str]) -> dict[str, int]:
     matches = [_PROBABILITY_NAME.fullmatch(name.strip()) for name in header]
     found = {PROBABILITY + match[1]: at for at, match in enumerate(matches) if match}
     return found if len(found) > 1 else {}
 
 
-def locate(header: Sequence[str], roles: Roles, source: str) -> dict[str, int]:
-    """The column of each role. Ratings may have columns of probabilities, and then no label."""
-    found = candidates(header, roles)
-    for role, places in found.items():
-        if len(places) > 1:
-            raise InputError(
-                f"{source} has several columns that could hold the {role}: "
-                f"{quoted(header[at] for at in places)}. Make {role!r} the name of the right one "
-                "and of no other."
-            )
-    chosen = {role: places[0] for role, places in found.items()}
-    soft = _probabilities(header) if "rater" in roles else {}
-    missing = [role for role in roles if role not in chosen and not (soft and role == "label")]
-    chosen |= soft
-    spare = [at for at, name in enumerate(header) if name.strip() and at not in chosen.values()]
-    # Items go by many names, such as tweet or file. A spare column is no safe guess at the rest.
-    if missing == ["item"] and len(spare) == 1:
-        return {**chosen, "item": spare[0]}
-    if missing:
+def text_column(header: Sequence[str], spare: Sequence[int]) -> int | None:
+    """The one among the `spare` columns that most likely says what an item is."""
+    names = [re.split("[.:]", header[at])[-1] for at in spare]
+    found = candidates(names, {"text": _TEXT.split()})
+    return spare[found["text"][0]] if found else None
+
+
+def find(header: Sequence[str], names: str) -> list[int]:
+    """The columns that a user means by a name, by A,B,C or by a pattern; none if any is unknown."""
+    if whole := _matching(header, names):
+        return whole
+    each = [_matching(header, name) for name in listed(names)]
+    return list(dict.fromkeys(at for places in each for at in places)) if all(each) else []
+
+
+def _matching(header: Sequence[str], name: str) -> list[int]:
+    wanted = name.strip().casefold()
+    pattern = wanted.replace("[", "[[]").replace("?", "[?]")
+    loose = [other.strip().casefold() for other in header]
+    return (
+        [at for at, other in enumerate(header) if other == name]
+        or [at for at, other in enumerate(loose) if other and fnmatchcase(other, pattern)]
+        or [at for at, other in enumerate(loose) if other.endswith((f".{wanted}", f":{wanted}"))]
+    )
+
+
+def require(header: Sequence[str], names: str, role: str, source: str) -> list[int]:
+    """As `find`, with an error that lists the columns."""
+    places = find(header, names)
+    if not places:
         raise InputError(
-            f"{source} has no {' or '.join(missing)} column. Its columns are {quoted(header, 8)}. "
-            f"Give it a header with the names {', '.join(roles)}, and one label in each row."
+            f"{source} has no column {names!r}, which {option(role)} asks for. Its columns are "
+            f"{quoted(filter(None, header), 30)}."
         )
-    return chosen
+    if len(places) > 1 and role not in ("item", "rater", "raters"):
+        raise InputError(
+            f"{option(role)} takes one column, but {names!r} matches "
+            f"{quoted(header[at] for at in places)} in {source}."
+        )
+    return places

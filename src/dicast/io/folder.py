@@ -1,26 +1,29 @@
 """Writes a folder of results completely or not at all, and never over someone else's files."""
 
+import hashlib
 import json
 import os
 import signal
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from dicast._version import VERSION
-from dicast.errors import InputError, quoted
+from dicast.errors import DicastWarning, InputError, quoted
 
-Content = str | Callable[[Path], None]
-"""A file's text, or a function that writes it."""
+Content = str | bytes | Callable[[Path], None]
+"""A file's text or bytes, or a function that writes it."""
 
 
 def check_folder(
     folder: Path, names: Iterable[str], record: str, inputs: Iterable[Path] = ()
-) -> set[str]:
-    """Refuse a folder that cannot take the files `names`; return those that dicast wrote there.
+) -> None:
+    """Refuse a folder that cannot take the files `names`.
 
     The JSON file `record` lists the files that were written with it.
     """
@@ -37,15 +40,27 @@ def check_folder(
             f"The output would replace {quoted(foreign)} in {str(folder)!r}, which dicast did not "
             "write or is reading. Choose another folder."
         )
-    return ours & wanted
 
 
-def _listed(record: Path) -> set[str]:
+def results_in(folder: Path, names: Iterable[str]) -> set[str]:
+    """Which of the files `names` in a folder are the results of a fit or a prediction."""
+    records = {"summary.json", "prediction.json", "comparison.json", "abstention.json", "next.json"}
+    found = {name for record in records.intersection(names) for name in _listed(folder / record)}
+    return found | {"simulation.json"}
+
+
+def is_ours(path: Path, record: str) -> bool:
+    return path.name in _listed(path.with_name(record))
+
+
+def _listed(record: Path) -> dict[str, str | None]:
+    """The files that were written with `record`, and their checksums where it has them."""
     try:
         content = json.loads(record.read_text(encoding="utf-8"))
-        return {record.name, *map(str, content["files"])} if "dicast_version" in content else set()
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        names = [record.name, *map(str, content["files"])] if "dicast_version" in content else []
+        return {name: content.get("sha256", {}).get(name) for name in names}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return {}
 
 
 def write_folder(
@@ -53,25 +68,51 @@ def write_folder(
 ) -> None:
     """Write `files`, and `summary` as `record`. None removes what an earlier run left there."""
     present = {name: content for name, content in files.items() if content is not None}
-    stale = check_folder(folder, present, record) | (_listed(folder / record) & set(files))
-    listing = {"dicast_version": VERSION, **summary, "files": list(present)}
-    present[record] = json.dumps(listing, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    check_folder(folder, present, record)
+    earlier = {name: digest for name, digest in _listed(folder / record).items() if name in files}
+    edited = [name for name, digest in earlier.items() if _differs(folder / name, digest)]
     existed = folder.is_dir()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with staging(folder if existed else folder.parent) as stage:
-        for name, content in present.items():
-            if isinstance(content, str):
-                (stage / name).write_text(content, encoding="utf-8", newline="")
-            else:
-                content(stage / name)
+        digests = {name: _write(stage / name, content) for name, content in present.items()}
+        listing = {"dicast_version": VERSION, **summary, "files": list(present), "sha256": digests}
+        text = json.dumps(listing, indent=2, ensure_ascii=False, allow_nan=False)
+        _write(stage / record, text + "\n")
         with _uninterrupted():
             if not existed:
                 stage.rename(folder)
                 return
-            for name in stale - set(present):
+            kept = [_set_aside(folder / name) for name in edited]
+            for name in earlier.keys() - present.keys():
                 (folder / name).unlink(missing_ok=True)
-            for name in (record, *(name for name in present if name != record)):
+            for name in (record, *present):
                 (stage / name).replace(folder / name)
+    for name, path in zip(edited, kept, strict=True):
+        message = f"{name} had been changed since dicast wrote it, and is kept as {str(path)!r}."
+        warnings.warn(message, DicastWarning, stacklevel=2)
+
+
+def _write(path: Path, content: Content) -> str:
+    """Write through to the disk, which may only then turn out to be full. Gives the checksum."""
+    if callable(content):
+        content(path)
+    else:
+        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _differs(path: Path, digest: str | None) -> bool:
+    if digest is None or not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() != digest
+
+
+def _set_aside(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 @contextmanager
@@ -85,15 +126,20 @@ def staging(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block is over."""
+    """Hold Ctrl-C and a request to end back until the block is over."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     held: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    handlers = {
+        number: signal.signal(number, lambda number, _: held.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is not None
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     if held:
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(held[0])

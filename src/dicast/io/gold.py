@@ -8,11 +8,21 @@ import narwhals as nw
 import numpy as np
 
 from dicast.errors import InputError, counted, quoted
-from dicast.io import columns, frames, spelling
-from dicast.io.read import Warn, complete_rows, open_table, undeclared
-from dicast.io.table import Kind, kind_of, restore
+from dicast.io import arrays, spelling
+from dicast.io.layout import Layout
+from dicast.io.opening import open_known
+from dicast.io.read import complete_rows, undeclared
+from dicast.io.table import Kind, Table, Warn, kind_of, restore
 from dicast.numerics.arrays import Codes
 from dicast.ratings import UNKNOWN, Ratings
+
+
+def known_labels(source: Any, layout: Layout, item_column: str | None, warn: Warn) -> Table:
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, Mapping) or nw.dependencies.is_pandas_series(source):
+        return arrays.read_mapping(source)
+    return open_known(source, layout, item_column, warn)
 
 
 def read_truth(ratings: Ratings, source: Any, warn: Warn) -> Codes:
@@ -44,8 +54,7 @@ def add_gold(
 
     They replace earlier gold labels of the same items. `selected` gold is no random sample.
     """
-    keyed = isinstance(source, Mapping) or nw.dependencies.is_pandas_series(source)
-    table = frames.read_mapping(source) if keyed else open_table(source, columns.GOLD)
+    table = known_labels(source, Layout(), None, warn)
     rows = complete_rows(table, warn)
     item = spelling.find_ids(rows["item"], ratings.items)
     if (item < 0).any():

@@ -49,7 +49,13 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     seen = np.concatenate([new_item[new.appearance], old_item[old.appearance]])
     appearance = pl.Series(seen).unique(maintain_order=True).to_numpy().astype(np.int64)
     joined = Ratings.of((item, rater, answer), (items, raters, classes), gold, appearance, soft)
-    return replace(joined, selected=selected, family=family, ordered=old.ordered)
+    texts = None
+    if old.texts is not None or new.texts is not None:
+        texts = [""] * len(items)
+        for side, codes in ((old, old_item), (new, new_item)):
+            for code, text in zip(codes, side.texts or (), strict=False):
+                texts[code] = text or texts[code]
+    return replace(joined, selected=selected, family=family, ordered=old.ordered, texts=texts)
 
 
 def _union(old: Sequence[Name], new: Sequence[Name]) -> tuple[list[Codes], list[Name]]:

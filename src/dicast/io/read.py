@@ -1,39 +1,47 @@
-"""Turns a table of ratings, and one of gold labels, into `Ratings`."""
+"""Turns a table of ratings into `Ratings`."""
 
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 import polars as pl
 
+from dicast import limits
 from dicast.errors import InputError, counted, quoted, require_choice
-from dicast.io import columns, frames, probabilities, spelling
-from dicast.io.delimited import read_delimited
-from dicast.io.table import Table, restore
+from dicast.io import probabilities, spelling
+from dicast.io.gaps import warn_of_markers
+from dicast.io.layout import Layout
+from dicast.io.opening import open_ratings
+from dicast.io.sheet import as_text, is_blank
+from dicast.io.table import Table, Warn, restore
 from dicast.numerics.arrays import Codes
 from dicast.ratings import Name, Ratings
 
 Repeats = Literal["dedupe", "keep", "first", "last"]
-Warn = Callable[[str], None]
+
+_TEXT_KEPT = 300  # characters of each item's text
 
 
 def read_ratings(
     source: Any, warn: Warn, classes: Sequence[Name] | None = None, repeats: Repeats | None = None
 ) -> Ratings:
-    """Ratings from a path, a frame or an array. `classes`, if given, are all that may occur."""
+    """Ratings from files, a frame or an array, whose layout is detected."""
+    return code_ratings(open_ratings(source, Layout(), classes, warn), warn, classes, repeats)
+
+
+def code_ratings(
+    table: Table, warn: Warn, classes: Sequence[Name] | None, repeats: Repeats | None
+) -> Ratings:
+    """`classes`, if given, are all that may occur."""
     if repeats is not None:
         require_choice("repeats", repeats, get_args(Repeats))
-    is_array = isinstance(source, np.ndarray | list | tuple)
-    table = frames.read_array(source, classes) if is_array else open_table(source, columns.RATINGS)
     table = probabilities.with_likeliest(table)
-    if is_array and (unrated := len(source) - table.columns["item"].n_unique()):
-        warn(f"{counted(unrated, 'row')} of the array had no rating, and so got no label.")
     rows = complete_rows(table, warn)
     item, items = spelling.code_ids(rows["item"])
     rater, raters = spelling.code_ids(rows["rater"])
     answer, class_names = _code_labels(table, rows, classes, warn)
+    _check_size(table.source, len(items), len(class_names))
     coded = pl.DataFrame({"item": item, "rater": rater, "answer": answer})
     soft = probabilities.soft_ratings(
         table._replace(columns=rows), answer, [str(name) for name in class_names]
@@ -41,18 +49,35 @@ def read_ratings(
     kept = _settle_repeats(
         coded.with_row_index("row"), repeats, lambda i, r: (items[i], raters[r]), warn
     )
-    return Ratings.of(
+    ratings = Ratings.of(
         (kept["item"].to_numpy(), kept["rater"].to_numpy(), kept["answer"].to_numpy()),
         (restore(items, table.kinds["item"]), restore(raters, table.kinds["rater"]), class_names),
         appearance=coded["item"].unique(maintain_order=True).to_numpy().astype(np.int64),
         soft=None if soft is None else soft[kept["row"].to_numpy()],
     )
+    return replace(ratings, texts=_texts(rows, item, len(items)))
 
 
-def open_table(source: Any, roles: columns.Roles) -> Table:
-    if isinstance(source, str | os.PathLike):
-        return read_delimited(Path(source).expanduser(), roles)
-    return frames.read_frame(source, roles)
+def _texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
+    """The start of the first text that each item has."""
+    if "text" not in rows.columns:
+        return None
+    given = pl.DataFrame({"item": item, "text": rows["text"]}).filter(~is_blank(rows["text"]))
+    first = given.unique("item", keep="first")
+    text = first["text"].str.strip_chars()
+    cut = (text.str.head(_TEXT_KEPT - 3) + "...").zip_with(text.str.len_chars() > _TEXT_KEPT, text)
+    return (
+        pl.repeat("", items, eager=True).scatter(first["item"], cut).to_list() if len(cut) else None
+    )
+
+
+def _check_size(source: str, items: int, classes: int) -> None:
+    if classes > limits.CLASSES or items * classes > limits.LABEL_ENTRIES:
+        raise InputError(
+            f"{source} has {counted(items, 'item')} and {classes:,} classes. The limits are "
+            f"{limits.CLASSES:,} classes and {limits.LABEL_ENTRIES:,} items x classes. Check that "
+            "the right column is taken as the label, merge classes, or fit a part at a time."
+        )
 
 
 def complete_rows(table: Table, warn: Warn) -> pl.DataFrame:
@@ -90,8 +115,9 @@ def _code_labels(
             raise InputError(
                 f"{table.source} has {len(classes):,} different labels in {len(rows):,} ratings, "
                 f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
-                "them into classes, or declare the classes if they are meant."
+                "them into classes, choose another label column, or declare the classes."
             )
+        warn_of_markers(classes, warn)
         if merged:
             warn(
                 "Labels that differ only in case, width, spaces or a full stop count as one class: "
@@ -101,7 +127,7 @@ def _code_labels(
     else:
         if isinstance(declared, str):
             raise InputError(f"classes must be a list, such as {declared.split(',')}.")
-        texts, kind = frames.as_text(list(declared))
+        texts, kind = as_text(list(declared))
         classes = texts.fill_null("").to_list()
     answer = spelling.find_labels(rows["label"], classes)
     if (answer < 0).any():

@@ -13,6 +13,7 @@ from dicast.errors import InputError, quoted
 from dicast.numerics.arrays import Codes
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)", re.ASCII)
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e[+-]\d\d", re.ASCII)  # as spreadsheets and NumPy write
 _WHOLE = re.compile(r"([+-]?\d+)[.,]0{1,2}|([+-]?\d+)\.0*", re.ASCII)
 
 
@@ -49,6 +50,8 @@ def label_key(text: str) -> str:
     """Labels are also the same if they differ only as "Yes." does from "yes", or 1.0 from 1."""
     key = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
     key = re.sub(r"(?<=[^\W\d])\.$", "", key)
+    if _SCIENTIFIC.fullmatch(key):
+        key = f"{Decimal(key):f}"
     whole = _WHOLE.fullmatch(key)
     if whole:
         return whole[1] or whole[2]

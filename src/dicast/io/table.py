@@ -1,4 +1,4 @@
-"""What every reader produces: the columns that were asked for, as text."""
+"""What every layout is turned into: a column of text for each role."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -8,13 +8,17 @@ import polars as pl
 from dicast.ratings import Name
 
 Kind = type[str] | type[int] | type[float] | type[bool]
+Warn = Callable[[str], None]
 
 
 class Table(NamedTuple):
-    columns: pl.DataFrame  # a text column for each role, null where blank, and `row`
+    columns: pl.DataFrame  # `row`, each role, null where blank, and `text` if items have any
     kinds: Mapping[str, Kind]  # what each role's values were before they became text
     source: str  # how messages name the whole, such as 'ratings.csv'
     place: Callable[[int], str]  # how they name a `row`, such as "line 17"
+    took: str = ""  # how it was read, to follow "Read ratings.csv as"
+    controls: Mapping[str, str] = {}  # the true labels of an export's control tasks
+    item_column: str | None = None  # its name, which a gold file is likely to share
 
 
 def restore(texts: list[str], kind: Kind) -> list[Name]:

@@ -1,0 +1,65 @@
+"""Writes the folder of a fit."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dicast.api import tables
+from dicast.errors import InputError
+from dicast.io.folder import Content, check_folder, is_ours, staging, write_folder
+from dicast.io.table import Warn
+from dicast.io.writers import Format, table_files
+from dicast.storage import StoredFit, read_fit, write_fit
+
+FIT_FILE, SUMMARY_FILE, REPORT_FILE = "fit.nc", "summary.json", "report.html"
+_TABLES = ("labels", "raters", "confusions", "items", "latent_features")
+
+
+def check_result_folder(folder: Path, inputs: Sequence[Path] = (), kind: Format = "csv") -> None:
+    """Refuse now, before a long fit, a folder that `save_folder` would refuse."""
+    check_folder(folder, [*(f"{name}.{kind}" for name in _TABLES), FIT_FILE], SUMMARY_FILE, inputs)
+
+
+def save_folder(
+    folder: Path,
+    fit: StoredFit,
+    summary: Mapping[str, Any],
+    kind: Format,
+    report: Callable[[], str] | None,
+    warn: Warn,
+) -> None:
+    ratings, posterior, _ = fit
+    frames = (
+        tables.labels_table(ratings, posterior.labels),
+        tables.raters_table(ratings, posterior),
+        tables.confusions_table(ratings, posterior),
+        tables.items_table(ratings, posterior),
+        tables.membership_table(ratings, posterior),
+    )
+    files: dict[str, Content | None] = {
+        **table_files(dict(zip(_TABLES, frames, strict=True)), kind, warn),
+        FIT_FILE: partial(write_fit, fit=fit),
+    }
+    page = folder / REPORT_FILE
+    if report and os.path.lexists(page) and not is_ours(page, SUMMARY_FILE):
+        warn(f"Wrote no report, since {str(page)!r} is someone else's. Move it to get one.")
+        report = None
+    write_folder(
+        folder, {**files, REPORT_FILE: report() if report else None}, SUMMARY_FILE, summary
+    )
+
+
+def save_file(path: Path, fit: StoredFit) -> None:
+    if path.exists():
+        try:
+            read_fit(path)
+        except InputError:
+            raise InputError(
+                f"{str(path)!r} exists and is not a dicast fit. Choose another name."
+            ) from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with staging(path.parent) as stage:
+        write_fit(stage / FIT_FILE, fit)
+        (stage / FIT_FILE).replace(path)

@@ -1,0 +1,81 @@
+"""The options that several commands share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from dicast.errors import InputError
+from dicast.io.layout import Layout, listed
+
+Repeats = Literal["dedupe", "keep", "first", "last"]
+Format = Literal["csv", "parquet", "xlsx"]
+Where = Annotated[
+    Layout, Parameter(name="*", group="Layout of the input", allow_leading_hyphen=True)
+]
+DETECTED = Layout()
+
+
+@Parameter(name="*", group="What else is known")
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What a fit is told beside the ratings.
+
+    Args:
+        gold: A file with the true labels of a random sample of items, as item and label.
+        selected_gold: The same for items that were picked, such as control tasks or disputes.
+        classes: All the classes in order, unused ones too, as A,B,C.
+        ordinal: The classes are grades, in numeric order or that of --classes.
+        family: Raters who count as one, as A,B,C or a pattern such as 'gpt*'. May be repeated.
+        repeats: Which of a rater's repeated ratings of an item count. The default is dedupe, each
+            different answer once, with a warning.
+    """
+
+    gold: Path | None = None
+    selected_gold: Path | None = None
+    classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    ordinal: bool = False
+    family: list[str] | None = None
+    repeats: Repeats | None = None
+
+    def files(self) -> list[Path]:
+        return [path for path in (self.gold, self.selected_gold) if path]
+
+    def keywords(self) -> dict[str, Any]:
+        keywords = asdict(self) | {
+            "classes": None if self.classes is None else listed(self.classes)
+        }
+        families = keywords.pop("family")
+        return keywords | {"families": families and [listed(members) for members in families]}
+
+
+@Parameter(name="*", group="Effort")
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    """How a fit is run.
+
+    Args:
+        seed: The same seed gives the same result.
+        chains: The number of chains, or of restarts.
+        sweeps: The length of each chain, warm-up included, or the most iterations.
+        threads: The most threads to use. The default is one for each core.
+    """
+
+    seed: int = 0
+    chains: int | None = None
+    sweeps: int | None = None
+    threads: int | None = None
+
+
+NOTHING_KNOWN, USUAL_EFFORT = Known(), Effort()
+
+
+def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
+    """All the paths that a command reads."""
+    if not ratings:
+        raise InputError("Name the RATINGS: files, a folder, or - for standard input.")
+    paths = [*ratings, *others]
+    if paths.count(Path("-")) > 1:
+        raise InputError("Standard input can stand for only one file. Name the others by path.")
+    return paths

@@ -1,0 +1,76 @@
+"""The commands that apply a stored fit."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import dicast
+from dicast.cli import options, text
+from dicast.cli.options import Format, Repeats, Where
+from dicast.errors import counted
+
+
+def predict(
+    stored: Annotated[Path, Parameter(name="DIR")],
+    /,
+    *ratings: Path,
+    out: Path,
+    repeats: Repeats | None = None,
+    format: Format = "csv",
+    quiet: bool = False,
+    layout: Where = options.DETECTED,
+) -> None:
+    """Label new items with a stored fit.
+
+    Args:
+        stored: The folder that fit wrote, or its fit.nc.
+        ratings: The new items' ratings, in any form that fit reads.
+        out: Another folder, for labels.csv.
+        repeats: As for fit. The default is what the fit used.
+        format: The format of the table.
+        quiet: Show no progress and no summary. Warnings still appear.
+    """
+    from dicast.io.folder import check_folder, write_folder
+    from dicast.io.writers import table_files
+
+    record = "prediction.json"
+    check_folder(out, [f"labels.{format}"], record, options.check_inputs(ratings, []))
+    result = dicast.load(stored)
+    labels = result.predict(ratings, repeats=repeats, progress=not quiet, **asdict(layout))
+    files = table_files({"labels": labels}, format, text.warn)
+    write_folder(out, files, record, {"model": result.summary["model"], "items": len(labels)})
+    if not quiet:
+        (name,) = (name for name, content in files.items() if content is not None)
+        print(f"Wrote the labels of {counted(len(labels), 'item')} to {out / name}")
+
+
+def abstain(
+    stored: Annotated[Path, Parameter(name="DIR")],
+    /,
+    *,
+    accuracy: float,
+    truth: Path | None = None,
+    out: Path | None = None,
+) -> None:
+    """Say which labels of a stored fit to accept, and which to pass to a person.
+
+    Args:
+        stored: The folder that fit wrote, or its fit.nc.
+        accuracy: The share of the accepted labels that should be right, such as 0.95.
+        truth: A file of true labels to check the promise on. The default is the fit's gold.
+        out: A folder for accepted.csv and review.csv.
+    """
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import check_folder, write_folder
+
+    names, record = ("accepted.csv", "review.csv"), "abstention.json"
+    if out is not None:
+        check_folder(out, names, record, [truth] if truth else [])
+    split = dicast.load(stored).abstain(accuracy, truth=truth)
+    about = split._asdict() | {"accepted": len(split.accepted), "review": len(split.review)}
+    if out is not None:
+        files = dict(zip(names, map(to_csv, split[:2]), strict=True))
+        write_folder(out, files, record, {"accuracy": accuracy, **about})
+    print(text.describe_abstention(about))

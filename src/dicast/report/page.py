@@ -1,0 +1,167 @@
+"""The report as one page of HTML, which needs no network and runs no script.
+
+Every list on it is cut to a fixed length, so its size does not grow with the data.
+"""
+
+import base64
+import io
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dicast.errors import counted
+from dicast.plotting import shortened
+from dicast.report import figures
+from dicast.report.findings import SETTLED, Findings
+from dicast.report.verdict import judge
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+    from matplotlib.figure import Figure
+
+_RATERS, _PROBLEMS, _MATRICES, _PAIRS = 500, 100, 24, 10
+_ITEMS, _FEATURE_ITEMS, _FEATURES = 100, 6, 8
+_ANSWERS, _VOTERS = 5, 4  # of an item, and of each answer
+_MATRIX_CLASSES, _MISTAKES = 12, 5  # past the first, a rater's commonest mistakes are listed
+
+
+def render(found: Findings, summary: Mapping[str, Any]) -> str:
+    ranks = np.empty_like(found.ranking)
+    ranks[found.ranking] = np.arange(1, len(ranks) + 1)
+    rater = partial(_rater, found, ranks)
+    judged = not found.unchecked
+    return _template().render(
+        summary=summary,
+        verdict=judge(found),
+        judged=judged,
+        check=found.check,
+        settled_at=SETTLED,
+        classes=found.ratings.classes,
+        raters=[rater(code) for code in found.featured_raters(_RATERS)],
+        problems=[rater(code) for code in list(found.problems)[:_PROBLEMS]],
+        matrices=[
+            rater(code) | _confusion(found, code) for code in found.featured_raters(_MATRICES)
+        ],
+        pairs=_pairs(found) if judged else [],
+        doubtful=[_item(found, code) for code in found.doubtful[:_ITEMS]],
+        overturned=[_item(found, code) for code in found.overturned[:_ITEMS]],
+        overturned_count=len(found.overturned),
+        features=_features(found, summary),
+        figures={name: _image(draw) for name, draw in _figures(found).items()},
+    )
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "counted": counted,
+        "short": partial(shortened, most=80),
+        "shorter": shortened,
+        "percent": "{:.0%}".format,
+        "points": lambda change: f"{100 * change:+.0f}",
+        "whole": "{:,.0f}".format,
+    }
+    folder = files(__package__)
+    style, page = ((folder / name).read_text("utf-8") for name in ("page.css", "page.html"))
+    return environment.from_string(page, {"style": style})
+
+
+def _figures(found: Findings) -> dict[str, Callable[[], "Figure"]]:
+    drawn = {"confidence": partial(figures.confidence, found)}
+    if not found.unchecked:
+        drawn["raters"] = partial(figures.raters, found)
+        known = np.isfinite(found.shared_errors.correlation[:20, :20])
+        if len(known) > 2 and known.mean() > 0.25:
+            drawn["shared_errors"] = partial(figures.shared_errors, found)
+    if (features := found.posterior.features) is not None and len(features.positive):
+        drawn["features"] = partial(figures.latent_features, found, features)
+    if found.check is not None:
+        drawn["reliability"] = partial(figures.reliability, found.check)
+    if found.posterior.traces:
+        drawn["traces"] = partial(figures.traces, found)
+    return dict(drawn)
+
+
+def _image(draw: Callable[[], "Figure"]) -> str:
+    """The figure as the address of an image, in which nothing can run or reach the page."""
+    from matplotlib import style
+
+    # The browser sets the text, so it has every script's letters where matplotlib has not.
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "dicast", "font.size": 9.5}
+    buffer = io.BytesIO()
+    with style.context(settings, after_reset=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        draw().savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _rater(found: Findings, ranks: np.ndarray, code: int) -> dict[str, Any]:
+    accuracy = found.posterior.accuracy
+    return {
+        "rank": ranks[code],
+        "name": found.ratings.raters[code],
+        "ratings": found.ratings.per_rater[code],
+        **{name: values[code] for name, values in accuracy._asdict().items()},
+        "problem": found.problems.get(code, ""),
+    }
+
+
+def _confusion(found: Findings, rater: int) -> dict[str, Any]:
+    classes = found.ratings.classes
+    if len(classes) <= _MATRIX_CLASSES:
+        return {"matrix": found.matrix(rater).tolist()}
+    true, answer, probability, count = found.confusion(rater)
+    wrong = np.flatnonzero((true != answer) & (count >= 1))
+    worst = wrong[np.argsort(-count[wrong], kind="stable")[:_MISTAKES]]
+    mistakes = [(classes[true[at]], classes[answer[at]], probability[at]) for at in worst]
+    return {"matrix": None, "mistakes": mistakes}
+
+
+def _pairs(found: Findings) -> list[dict[str, Any]]:
+    errors = found.shared_errors
+    return [
+        {
+            "names": [found.ratings.raters[errors.raters[each]] for each in pair],
+            **{name: getattr(errors, name)[pair] for name in errors._fields[1:]},
+        }
+        for pair in errors.clear_pairs()[:_PAIRS]
+    ]
+
+
+def _item(found: Findings, code: int) -> dict[str, Any]:
+    ratings = found.ratings
+    rows = slice(ratings.start[code], ratings.start[code + 1])
+    voters = defaultdict(list)
+    for rater, answer in zip(ratings.rater[rows], ratings.answer[rows], strict=True):
+        voters[ratings.classes[answer]].append(ratings.raters[rater])
+    votes = sorted(voters.items(), key=lambda pair: -len(pair[1]))
+    return {
+        "name": ratings.items[code],
+        "text": ratings.texts[code] if ratings.texts else "",
+        "label": ratings.classes[found.label[code]],
+        "confidence": found.confidence[code],
+        "votes": [(answer, len(names), names[:_VOTERS]) for answer, names in votes[:_ANSWERS]],
+        "other_votes": sum(len(names) for _, names in votes[_ANSWERS:]),
+    }
+
+
+def _features(found: Findings, summary: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+    if (features := found.posterior.features) is None:
+        return None
+    described = []
+    for feature, membership in zip(
+        summary["latent_features"][:_FEATURES], features.membership.T, strict=False
+    ):
+        clearest = np.argsort(-membership, kind="stable")[:_FEATURE_ITEMS]
+        described.append(feature | {"clearest": [_item(found, code) for code in clearest]})
+    return described
