@@ -76,3 +76,17 @@ def test_every_models_fit_of_format_1_predicts_what_it_did(path):
     )
     assert_frame_equal(result.predict(new)[expected.columns], expected, abs_tol=0.05)
     assert len(result.raters) == result.summary["counts"]["raters"]
+
+
+def test_codes_out_of_range_and_vast_empty_arrays_are_damage(fitted, stored):
+    with h5netcdf.File(stored, "a") as file:
+        file["rating_rater"][0] = 10**6
+    with pytest.raises(dicast.InputError, match="damaged"):
+        dicast.load(stored)
+    stored.unlink()
+    fitted.save(stored)
+    with h5netcdf.File(stored, "a") as file:
+        file.dimensions["vast"] = 10**11
+        file.create_variable("parameter_vast", ("vast",), float, chunks=(1000,))
+    with pytest.raises(dicast.InputError, match="damaged"):
+        dicast.load(stored)

@@ -1,4 +1,6 @@
 import csv
+import gzip
+import io
 import json
 import os
 import re
@@ -6,13 +8,15 @@ import signal
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 from support import SHARED, needs_shared
 
 from dicast.cli import run
 from dicast.models.registry import MODELS
 
-QUICK = ["--chains", "2", "--sweeps", "200"]
+QUICK = ["--chains", "2", "--sweeps", "200", "--no-report"]
+VOTE = ["--model", "majority", "--no-report"]
 
 
 def dicast(*arguments):
@@ -43,7 +47,7 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
         "--seed",
         3,
     ]
-    assert dicast("fit", made / "ratings.csv", "--out", out, *QUICK, *options) == 0
+    assert dicast("fit", made / "ratings.csv", "--out", out, *QUICK[:-1], *options) == 0
     assert "250 ratings of 50 items by 6 raters" in capsys.readouterr().out
     assert set(snapshot(out)) == {
         "labels.csv",
@@ -52,6 +56,7 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
         "latent_features.csv",
         "summary.json",
         "fit.nc",
+        "report.html",
     }
     assert list(rows(out / "labels.csv")[0]) == ["item", "label", "confidence", "p_0", "p_1", "p_2"]
     assert list(rows(out / "raters.csv")[0])[:5] == [
@@ -67,8 +72,8 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
     assert dicast("predict", out, made / "ratings.csv", "--out", new) == 0
     assert len(rows(new / "labels.csv")) == 50
     assert dicast("predict", out, made / "ratings.csv", "--out", out) == 2
-    assert dicast("fit", made / "ratings.csv", "--out", out, "--model", "majority") == 0
-    assert "latent_features.csv" not in snapshot(out)
+    assert dicast("fit", made / "ratings.csv", "--out", out, *VOTE) == 0
+    assert not {"latent_features.csv", "report.html"} & set(snapshot(out))
 
 
 def test_compare_prints_and_writes_one_table(tmp_path, capsys):
@@ -109,7 +114,7 @@ def test_gold_families_grades_a_start_and_abstention(tmp_path, capsys):
     ]
     assert dicast("fit", made / "ratings.csv", *options, "--out", out, *QUICK) == 0
     printed = capsys.readouterr().out
-    assert all(words in printed for words in ("Class shares", "independent", "all raters share"))
+    assert all(words in printed for words in ("Class shares", "independent", "Need a look"))
     assert dicast("fit", made / "ratings.csv", "--start", out, "--out", out, *QUICK) == 0
     assert rows(out / "labels.csv")[0]["expected_grade"] == "2.0"
     assert (
@@ -138,6 +143,10 @@ def test_without_a_folder_the_labels_are_printed(ratings_file, capsys):
         (["--set", "warmup"], "NAME=VALUE"),
         (["--gold", "nowhere.csv"], "nowhere.csv"),
         (["--out", __file__], "not a folder"),
+        (["--format", "xlsx"], "--out"),
+        (["--item", "tweet"], "'item', 'rater', 'label'"),
+        (["--raters", "a,b", "--label", "c"], "wide table"),
+        (["-", "--gold", "-"], "only one"),
     ],
 )
 def test_bad_usage_exits_with_2(ratings_file, capsys, options, message):
@@ -146,6 +155,66 @@ def test_bad_usage_exits_with_2(ratings_file, capsys, options, message):
     assert printed.err.startswith("error: ")
     assert message in printed.err
     assert printed.out == ""
+
+
+def test_standard_input_and_what_the_command_says(monkeypatch, capsys):
+    wide = "tweet;ann;bob;note\n=a;yes;yes;fine\nb;no;-;\nc;no;no;hard\n"
+    stdin = io.TextIOWrapper(io.BytesIO(gzip.compress(wide.encode())))
+    monkeypatch.setattr(sys, "stdin", stdin)
+    assert dicast("fit", "-", *VOTE, "--missing", "-") == 0
+    printed = capsys.readouterr()
+    assert [line[:5] for line in printed.out.splitlines()[1:]] == ["'=a,y", "b,no,", "c,no,"]
+    assert "standard input as a wide table: items in 'tweet', 2 raters in 'ann'" in printed.err
+    assert "Can the fit be trusted?" in printed.err
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "parquet"])
+def test_other_formats_keep_text_exactly_and_replace_the_last(kind, tmp_path):
+    items = ["=1+1", "007", "http://example.com", "1734509876543210001", "{=A1}"]
+    text = "item,a,b\n" + "".join(f"{item},@x,@x\n" for item in items) + "z,1,1\n"
+    (tmp_path / "r.csv").write_text(text)
+    out = tmp_path / "out"
+    for each in ("csv", kind):
+        assert dicast("fit", tmp_path / "r.csv", *VOTE, "--format", each, "--out", out) == 0
+    assert not list(out.glob("*.csv"))
+    path = out / f"labels.{kind}"
+    table = pl.read_excel(path) if kind == "xlsx" else pl.read_parquet(path)
+    assert table.select("item", "label").rows() == [*((item, "@x") for item in items), ("z", "1")]
+
+
+def test_someone_elses_report_is_left_alone(ratings_file, tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    assert dicast("fit", ratings_file, "--model", "majority", "--out", tmp_path) == 0
+    assert (tmp_path / "report.html").read_text() == "mine"
+    assert "Wrote no report" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sets a POSIX limit")
+def test_a_full_disk_leaves_earlier_output_whole(ratings_file, tmp_path):
+    import resource
+
+    out = tmp_path / "out"
+    assert dicast("fit", ratings_file, *VOTE, "--out", out) == 0
+    before = snapshot(out)
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-B",
+            "-m",
+            "dicast",
+            "fit",
+            ratings_file,
+            *VOTE,
+            "--out",
+            out,
+            "--seed=1",
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "Make room" in done.stderr) == (1, True)
+    assert snapshot(out) == before
 
 
 def test_help_is_light_and_names_every_model():
@@ -162,7 +231,7 @@ def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
     ratings_file, tmp_path
 ):
     out = tmp_path / "out"
-    assert dicast("fit", ratings_file, "--model", "majority", "--out", out) == 0
+    assert dicast("fit", ratings_file, *VOTE, "--out", out) == 0
     before = snapshot(out)
     with subprocess.Popen(
         [
@@ -181,6 +250,7 @@ def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
+        assert process.stderr.readline().startswith("Read ")
         first = process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert first.startswith("Compiling")
@@ -190,19 +260,14 @@ def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
 
 
 CASES = json.loads((SHARED / "cases/expected.json").read_text("utf-8")) if SHARED.is_dir() else {}
-LONG_CSV = [
-    name
-    for name, case in CASES.items()
-    if case["file"].endswith((".csv", ".tsv", ".txt")) and "wide" not in name
-]
 
 
 @needs_shared
-@pytest.mark.parametrize("name", LONG_CSV)
-def test_the_long_csv_cases(name, tmp_path, capsys):
+@pytest.mark.parametrize("name", CASES)
+def test_the_shared_cases(name, tmp_path, capsys):
     case, folder = CASES[name], SHARED / "cases"
     gold = ["--gold", folder / case["gold"]] if "gold" in case else []
-    status = dicast("fit", folder / case["file"], *gold, "--out", tmp_path / "out")
+    status = dicast("fit", folder / case["file"], *gold, "--out", tmp_path / "out", "--no-report")
     messages = capsys.readouterr().err
     assert status == (2 if case["outcome"] == "error" else 0)
     assert all(word.lower() in messages.lower() for word in case.get("mentions", []))

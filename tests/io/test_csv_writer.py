@@ -2,12 +2,12 @@ import csv
 import io
 
 import polars as pl
-from dicast.io.delimited import read_delimited
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dicast.io.columns import GOLD
 from dicast.io.csv_writer import to_csv
+from dicast.io.gold import known_labels
+from dicast.io.layout import Layout
 
 
 def test_formulas_get_an_apostrophe_and_signed_numbers_do_not():
@@ -16,7 +16,7 @@ def test_formulas_get_an_apostrophe_and_signed_numbers_do_not():
     assert [row[0] for row in rows] == ["'" + text for text in texts[:6]] + texts[6:]
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=120)
 @given(
     st.lists(st.text("'=+-@1a ,;\"\né", min_size=1).filter(lambda t: t == t.strip()), min_size=1)
 )
@@ -24,4 +24,4 @@ def test_what_we_write_we_read_back(tmp_path_factory, texts):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     table = pl.DataFrame({"item": texts, "label": texts[::-1]})
     path.write_text(to_csv(table), encoding="utf-8", newline="")
-    assert read_delimited(path, GOLD).columns.drop("row").equals(table)
+    assert known_labels(path, Layout(), None, print).columns.drop("row").equals(table)

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 from support import RATINGS_CSV
 
@@ -42,6 +44,8 @@ SAVED = {
     "other names": CLEAN.replace("item,rater,label", "Task ID,WORKER_ID,Answer"),
     "any name for the item": CLEAN.replace("item", "tweet"),
     "other columns": "\n".join(f"{c},id,{a},note,{b}" for a, b, c in ROWS),
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "a repeated header": CLEAN.replace("\na,ann", "\nitem,rater,label\na,ann"),
 }
 
@@ -66,7 +70,7 @@ def test_text_stays_as_it_is(tmp_path):
         ("", "empty"),
         ("item,rater,label\n", "no row with a label"),
         (bytes(range(256)), "binary"),
-        (b"PK\x03\x04", "Excel"),
+        (b"PK\x03\x04", "damaged"),
         ("item,rater,when\n1,a,now\n", "no label column"),
         ("1,a,cat\n2,a,dog\n", "Give it a header"),
         ("item,worker,judge,label\n1,a,b,c\n", "'worker', 'judge'"),

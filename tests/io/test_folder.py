@@ -1,10 +1,13 @@
 import errno
+import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from dicast import InputError
+from dicast import DicastWarning, InputError
 from dicast.io.folder import check_folder, write_folder
 
 
@@ -60,3 +63,27 @@ def test_ctrl_c_waits_until_all_files_are_in_place(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path, a="2", b="2")
     assert contents(tmp_path) == {"a": "2", "b": "2"}
+
+
+def test_a_file_of_ours_that_was_edited_is_set_aside(tmp_path):
+    write(tmp_path, a="1", b="1")
+    for name in "ab":
+        (tmp_path / name).write_text("corrected by hand")
+    with pytest.warns(DicastWarning, match="had been changed"):
+        write(tmp_path, a="2", b=None)
+    kept = dict.fromkeys(["a.edited-1", "b.edited-1"], "corrected by hand")
+    assert contents(tmp_path) == {"a": "2", **kept}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_a_kill_while_writing_leaves_earlier_output_whole(tmp_path):
+    write(tmp_path, a="1", b="1")
+    program = (
+        "import os, pathlib, sys; from dicast.io.folder import write_folder; "
+        "files = {'a': '2', 'b': lambda path: os.kill(os.getpid(), 9)}; "
+        "write_folder(pathlib.Path(sys.argv[1]), files, 'record.json', {})"
+    )
+    assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == -9
+    assert [(tmp_path / name).read_text() for name in "ab"] == ["1", "1"]
+    write(tmp_path, a="3", b="3")
+    assert (tmp_path / "b").read_text() == "3"

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from jinja2 import Template
     from matplotlib.figure import Figure
 
-_RATERS, _PROBLEMS, _MATRICES, _PAIRS = 500, 100, 24, 10
+_RATERS, _PROBLEMS, _MATRICES, _PAIRS = 500, 100, 24, 6
 _ITEMS, _FEATURE_ITEMS, _FEATURES = 100, 6, 8
-_ANSWERS, _VOTERS = 5, 4  # of an item, and of each answer
+_ANSWERS, _VOTERS = 6, 6  # of an item, and of each answer
 _MATRIX_CLASSES, _MISTAKES = 12, 5  # past the first, a rater's commonest mistakes are listed
 
 
@@ -35,6 +35,8 @@ def render(found: Findings, summary: Mapping[str, Any]) -> str:
     ranks[found.ranking] = np.arange(1, len(ranks) + 1)
     rater = partial(_rater, found, ranks)
     judged = not found.unchecked
+    # The first few matrices are open on the page, so the worst problems belong among them.
+    matrices = dict.fromkeys([*found.featured_raters(6), *found.featured_raters(_MATRICES)])
     return _template().render(
         summary=summary,
         verdict=judge(found),
@@ -44,9 +46,7 @@ def render(found: Findings, summary: Mapping[str, Any]) -> str:
         classes=found.ratings.classes,
         raters=[rater(code) for code in found.featured_raters(_RATERS)],
         problems=[rater(code) for code in list(found.problems)[:_PROBLEMS]],
-        matrices=[
-            rater(code) | _confusion(found, code) for code in found.featured_raters(_MATRICES)
-        ],
+        matrices=[rater(code) | _confusion(found, code) for code in matrices],
         pairs=_pairs(found) if judged else [],
         doubtful=[_item(found, code) for code in found.doubtful[:_ITEMS]],
         overturned=[_item(found, code) for code in found.overturned[:_ITEMS]],
@@ -151,6 +151,7 @@ def _item(found: Findings, code: int) -> dict[str, Any]:
         "label": ratings.classes[found.label[code]],
         "confidence": found.confidence[code],
         "votes": [(answer, len(names), names[:_VOTERS]) for answer, names in votes[:_ANSWERS]],
+        "few": rows.stop - rows.start <= _VOTERS,
         "other_votes": sum(len(names) for _, names in votes[_ANSWERS:]),
     }
 

@@ -40,10 +40,10 @@ def judge(found: Findings) -> Verdict:
     settled = found.confidence >= SETTLED
     wrong = [(1 - found.confidence[part]).sum() for part in (settled, ~settled)]
     sure, open_items = int(settled.sum()), len(found.doubtful)
-    on_settled = f"Their confidence is {SETTLED:.0%} or more; by it, {_about(wrong[0])} wrong."
-    on_doubtful = f"By their confidence, {_about(wrong[1])} wrong."
+    on_settled = f"Each has a confidence of {SETTLED:.0%} or more. Expect {_about(wrong[0])} wrong."
+    on_doubtful = f"Expect {_about(wrong[1])} wrong."
     if len(found.overturned):
-        on_doubtful += f" In all, {counted(len(found.overturned), 'label')} went against the vote."
+        on_doubtful += f" Of all labels, {len(found.overturned):,} went against the vote."
     reasons = sorted(_reasons(found), key=lambda pair: (NO, MOSTLY, YES).index(pair[0]))
     return Verdict(
         sure,
@@ -59,7 +59,7 @@ def judge(found: Findings) -> Verdict:
 
 def _about(expected: float) -> str:
     count = round(expected)
-    return f"about {count:,} are" if count > 1 else "about one is" if count else "likely none is"
+    return f"about {count:,} to be" if count else "none to be"
 
 
 def _on_raters(found: Findings) -> list[str]:

@@ -14,6 +14,7 @@ def recognises(sheet: Sheet) -> bool:
     return (
         len(found) == len(columns.RATINGS)
         and sheet.is_nested(found["label"][0])
+        and not sheet.is_nested(found["rater"][0])
         and not any(isinstance(cell, dict) for cell in sheet.values(found["label"][0]))
     )
 

@@ -57,7 +57,7 @@ def _find_checkboxes(export: Export, buttons: dict[str, tuple[str, ...]]) -> Non
     """Boxes look like radio buttons, until someone ticks two. Classic ones are joined by `|`."""
     for question, answers in export.answers.items():
         if question in buttons:
-            if any(len(answer.choice) > 1 for answer in answers):
+            if any(isinstance(each.choice, tuple) and each.choice[1:] for each in answers):
                 answers[:] = [answer._replace(offered=buttons[question]) for answer in answers]
             continue
         texts = {answer.choice for answer in answers if isinstance(answer.choice, str)}

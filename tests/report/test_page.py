@@ -1,0 +1,118 @@
+import base64
+import html
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from support import fit_quietly
+
+import dicast
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+SCRIPT, IMAGE = "<script>a()</script>", "<img src=x onerror=a()>"
+RATERS = [SCRIPT, "$x^2$ or $\\frac{", '"><b id="b">', "猫 & co\x0b"]
+CLASSES = ["$5 to $10", "</td><i>", "{{ 7 * 7 }}"]
+
+
+@pytest.fixture(scope="module")
+def awkward(fitted):
+    """A fit with latent features and gold, under names that hold markup and dollar signs."""
+    ratings, posterior, about = fitted._fit
+    items = [f"{IMAGE}{item}" for item in ratings.items]
+    gold = np.where(np.arange(len(items)) < 40, posterior.labels.classes[:, 0], -1).astype(np.int32)
+    names = {"items": items, "raters": [*RATERS, *"abcdefgh"], "classes": CLASSES}
+    ratings = replace(ratings, **names, gold=gold, texts=["</small><u>$1 < $2"] * len(items))
+    return dicast.Result(
+        fitted._fit._replace(ratings=ratings, about={**about, "warnings": [SCRIPT]})
+    )
+
+
+@pytest.fixture(scope="module")
+def page(awkward):
+    return awkward.report()
+
+
+def test_users_text_stays_text_in_the_page_and_its_figures(page):
+    assert not re.search(r"<(script|b id|i>|u>|img src=x)|https?://", page)
+    for text in (*RATERS[:3], *CLASSES, IMAGE, "</small><u>$1 < $2"):
+        assert text in html.unescape(page)
+    figures = [base64.b64decode(data) for data in re.findall(r'base64,([^"]+)"', page)]
+    assert len(figures) == 6
+    written = {text for svg in figures for text in ElementTree.fromstring(svg).itertext()}
+    assert written >= {*RATERS[:3]}
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+def test_in_a_browser_the_verdict_is_on_the_first_screen_and_nothing_is_injected(page, tmp_path):
+    # The page allows no script, so it is measured from the page around its frame.
+    probe = """<iframe width=1280 height=720 srcdoc="%s"></iframe><script>onload = () => {
+        const page = frames[0].document, all = name => [...page.querySelectorAll(name)];
+        document.title = [
+            page.getElementById("verdict").getBoundingClientRect().bottom < 720,
+            page.documentElement.scrollWidth <= 1280,
+            all("script, i, u, #b").length,
+            all("img").filter(image => image.naturalWidth > 0).length,
+            all("img").length,
+            page.body.innerText.includes("$5 to $10"),
+        ].join(" ");
+    }</script>"""
+    path = tmp_path / "probe.html"
+    path.write_text('<meta charset="utf-8">' + probe % html.escape(page), encoding="utf-8")
+    quiet = "gpu quic background-networking component-update sync"
+    flags = ["--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet.split())]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path}", "--dump-dom", path.as_uri()]
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
+    assert (
+        re.search("<title>(true|false).*?</title>", shown)[0]
+        == "<title>true true 0 6 6 true</title>"
+    )
+
+
+def test_a_stored_fit_shows_the_same_page_with_its_text_in_a_notebook(tmp_path):
+    ratings = pl.DataFrame({"item": "a", "rater": ["x", "y"], "label": [1, 2], "text": "R&D"})
+    fit_quietly(ratings, model="majority").save(tmp_path)
+    frame = dicast.load(tmp_path)._repr_html_()
+    inside = html.unescape(
+        re.fullmatch(r'<iframe [^>]*sandbox[^>]*srcdoc="([^"]*)"></iframe>', frame)[1]
+    )
+    assert inside.replace("about:srcdoc#", "#") == (tmp_path / "report.html").read_text("utf-8")
+    assert "R&amp;D" in inside
+
+
+def test_the_page_stays_small_however_many_and_long_the_names():
+    rng = np.random.default_rng(0)
+    item = np.arange(30_000) // 6
+    columns = {"item": item, "rater": rng.integers(2000, size=len(item))}
+    columns |= {"label": (item + rng.integers(3, size=len(item))) % 60, "text": item}
+    ratings = pl.DataFrame(columns).select(pl.all().cast(pl.String) + "<" * 500)
+    assert len(fit_quietly(ratings, model="majority").report().encode()) < 2_000_000
+
+
+def test_one_rating_makes_a_page():
+    assert "nothing can be learned" in fit_quietly([["a"]], model="majority").report()
+
+
+def test_the_plots_are_figures(awkward, simulated, fitted):
+    for name in dicast.plots.__all__:
+        assert isinstance(getattr(dicast.plots, name)(awkward), Figure)
+    figure = dicast.plots.confusions(awkward, [RATERS[1]])
+    figure.draw_without_rendering()
+    expected = awkward.confusions.filter(rater=RATERS[1])["probability"].to_numpy().reshape(3, 3)
+    np.testing.assert_allclose(figure.axes[0].images[0].get_array(), expected)
+    claimed, realised = (
+        dicast.plots.reliability(fitted, simulated.truth).axes[0].lines[1].get_data()
+    )
+    assert realised[0] < realised[-1] <= 1
+    assert claimed[0] < claimed[-1]
+    with pytest.raises(dicast.InputError, match="Pass a truth"):
+        dicast.plots.reliability(fitted)
+    with pytest.raises(dicast.InputError, match="No rater is called 'zed'"):
+        dicast.plots.confusions(fitted, ["zed"])
