@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import polars as pl
 from dicast.api import tables
 from dicast.api.abstention import Abstention, abstain
 from dicast.api.notices import Notices
+from dicast.api.planning import Plan, Wishes, plan
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted, require_between
 from dicast.io import spelling
@@ -26,7 +27,7 @@ from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.numerics.arrays import Floats
 from dicast.posterior import LabelProbabilities
-from dicast.ratings import UNKNOWN, Ratings
+from dicast.ratings import UNKNOWN, Name, Ratings
 from dicast.storage import StoredFit, read_fit, write_fit
 
 Frame = Any
@@ -136,6 +137,26 @@ class Result:
             accepted=as_frame(split.accepted, pandas=self._pandas),
             review=as_frame(split.review, pandas=self._pandas),
         )
+
+    def next(
+        self,
+        count: int = 100,
+        *,
+        raters: Iterable[Name] | None = None,
+        per_rater: int | None = None,
+        random_gold: int | None = None,
+        disputed: int = 10,
+        seed: int = 0,
+    ) -> Plan:
+        """What to buy next, as the frames `ratings`, `random_gold` and `disputed`.
+
+        `ratings` has the `count` best to ask of `raters`, at most `per_rater` of each. The other
+        two list so many items to label for `gold` and for `selected_gold`. See docs/next.md.
+        """
+        wishes = Wishes(count, raters, per_rater, random_gold, disputed, seed)
+        with Notices() as notices:
+            found = plan(self._fit, wishes, notices.add)
+        return Plan._make(as_frame(table, pandas=self._pandas) for table in found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the fit, completely or not at all, so that `dicast.load(path)` opens it.

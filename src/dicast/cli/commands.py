@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import dicast
-from dicast.cli import text
+from dicast.cli import planning, text
 from dicast.errors import InputError, counted
 
 app = App(
@@ -323,3 +323,6 @@ def simulate(
     write_folder(out, files, "simulation.json", about)
     if not quiet:
         print(f"Wrote {counted(len(made.ratings), 'rating')} and their truth to {out}")
+
+
+app.command(planning.plan_next, name="next", sort_key=3.5)
