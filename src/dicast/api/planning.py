@@ -47,8 +47,8 @@ class Wishes(NamedTuple):
 def plan(fit: StoredFit, wishes: Wishes, warn: Callable[[str], None]) -> Plan:
     ratings, posterior, _ = fit
     count, run = wishes.ratings, Run(wishes.seed)
-    per_rater = max(count, 1) if wishes.per_rater is None else wishes.per_rater
     require_whole("count", count, 0)
+    per_rater = max(count, 1) if wishes.per_rater is None else wishes.per_rater
     require_whole("per_rater", per_rater, 1)
     require_whole("disputed", wishes.disputed, 0)
     sample = _random_sample(ratings, wishes.random_gold, run.stream(_STREAM, _SAMPLE))
