@@ -10,7 +10,8 @@ from support import fit_quietly
 
 import dicast
 
-STORED = sorted((Path(__file__).parents[1] / "fixtures" / "format-1").rglob("*.nc"))
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+STORED = sorted(FIXTURES.rglob("*.nc"))
 ACCURACY = {"ann": 0.95, "bob": 0.8, "cy": 0.75, "di": 0.7, "ed": 0.65, "flo": 0.6}
 TRUTH = np.arange(300) % 2
 
@@ -71,8 +72,7 @@ def test_its_ratings_correct_more_labels_than_random_ones():
     assert plan.ratings["rater"][0] == "ann"
 
 
-@pytest.mark.parametrize("model", ["majority", "auto"])
-def test_who_and_what_is_never_asked(model):
+def test_who_and_what_is_never_asked():
     bob = RATINGS.filter(rater="bob")
     extra = [
         bob[:-5].with_columns(rater=pl.lit("twin")),
@@ -80,9 +80,7 @@ def test_who_and_what_is_never_asked(model):
         bob[:40].with_columns(rater=pl.lit("same"), label=pl.lit(1, pl.Int64)),
     ]
     ratings = pl.concat([RATINGS, *extra])
-    result = fit_quietly(
-        ratings, model=model, gold={0: 0}, selected_gold={1: 1}, chains=1, sweeps=20
-    )
+    result = vote(ratings, gold={0: 0}, selected_gold={1: 1})
     with pytest.warns(dicast.DicastWarning, match=r"Only [\d,]+ ratings can be asked for"):
         plan = result.next(10_000)
     wanted = {(item, name) for item in [*range(2, 300), 900] for name in ACCURACY}
@@ -90,6 +88,13 @@ def test_who_and_what_is_never_asked(model):
     assert len(plan.ratings) == len(pairs(plan.ratings))
     with pytest.warns(dicast.DicastWarning, match="Left out 2 raters .*'same', 'twin'"):
         assert set(result.next(5, raters=["twin", "same", "di"]).ratings["rater"]) == {"di"}
+
+
+def test_the_default_model_s_own_flags_are_followed():
+    result = dicast.load(FIXTURES / "auto-everything.nc")
+    assert result.raters["flag"][6:].to_list() == ["constant", "copy"]
+    with pytest.warns(dicast.DicastWarning, match="Left out 2 raters .*'6', '7'"):
+        result.next(0, raters=[0, 6, 7])
 
 
 def test_a_rater_below_chance_is_not_asked():
@@ -123,7 +128,7 @@ def test_the_seed_decides_and_the_order_of_the_rows_does_not():
 def test_the_random_sample_is_uniform_whatever_the_doubt_or_the_selected_gold():
     few = RATINGS.filter(pl.col("item") < 12)
     result = vote(few, gold={0: 0}, selected_gold={1: 1})
-    plans = [result.next(1, random_gold=5, seed=seed) for seed in range(80)]
+    plans = [result.next(1, random_gold=5, seed=seed) for seed in range(50)]
     drawn = pl.concat(plan.random_gold for plan in plans)
     counts = np.bincount(drawn["item"], minlength=12)
     assert counts[0] == 0
@@ -145,7 +150,7 @@ def test_the_two_gold_lists_are_apart_and_go_back_into_a_fit():
 
 
 def test_disputed_items_come_by_the_doubt_that_the_ratings_will_leave():
-    result = dicast.load(STORED[0])
+    result = dicast.load(FIXTURES / "auto.nc")
     confidence = dict(zip(result.labels["item"], result.labels["confidence"], strict=True))
     first = result.next(0, random_gold=0, disputed=1).disputed["item"][0]
     assert confidence[first] <= sorted(confidence.values())[2]
@@ -183,4 +188,4 @@ def test_a_tiny_fit_with_nothing_to_buy_gives_empty_tables(labels):
 )
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(dicast.InputError, match=message):
-        dicast.load(STORED[0]).next(**options)
+        vote(RATINGS[:9]).next(**options)

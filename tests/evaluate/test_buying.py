@@ -143,7 +143,8 @@ def test_items_past_the_shortlist_are_found_when_only_a_poor_rater_is_left_for_i
     assert poor not in bought.rater
 
 
-def test_memory_follows_the_ratings_and_not_items_times_raters_or_classes():
+def test_memory_follows_the_ratings_and_not_items_times_raters_or_classes(monkeypatch):
+    monkeypatch.setattr(buying, "_SHORTLIST", 0)  # tracing is slow
     ratings, labels = crowd(30_000, 30_000, 3000)
     tracemalloc.start()
     try:

@@ -14,7 +14,7 @@ from dicast.ratings import UNKNOWN, Ratings
 
 _POOL = 32  # the most accurate raters who could take an item; the best of them for it is asked
 _REMEMBERED = 8  # of them, until they are used up
-_CHUNK = 512  # items weighed at once
+_CHUNK, _BATCH = 512, 64  # items weighed at once: at first, and again
 _SHORTLIST = 4096  # items that are always weighed, beside one for each rating
 _LONG_SHOT = 2.0  # any other item is, if it promises this many times the best gain in the queue
 _STALE = 0.9  # an item whose gain fell below this share of its place in the queue waits again
@@ -79,35 +79,54 @@ class _Basket:
         arrived = len(self._offers)
         self._weigh(items)
         for place, item in enumerate(items, arrived):
-            if self._offers[item]:
-                heapq.heappush(self._queue, (-self._gain(item), place, item))
+            self._wait(place, item)
 
     def take(self) -> None:
         """Buy a rating of the first item in the queue, unless its best raters have filled up."""
         promised, place, item = heapq.heappop(self._queue)
+        if self._lapsed(item):
+            self._weigh([item])
+        if not self._offers[item]:
+            return
         # Waiting again after every small fall would take quadratic time as raters fill up.
-        if self._has_offer(item) and (gained := self._gain(item)) >= -promised * _STALE:
+        if (gained := self._gain(item)) >= -promised * _STALE:
             signal, rater = self._offers[item].pop()
             self.bought.append((item, rater, gained))
             self._signal[item] += signal
             self._asked[item].append(int(self._market.voice[rater]))
             self._room[rater] -= 1
-        if self._has_offer(item):
+            if self._lapsed(item):
+                self._weigh([item])
+        else:
+            self._refresh(gained / _STALE)
+        self._wait(place, item)
+
+    def _refresh(self, least: float) -> None:
+        """Where one item has fallen so have the next, and they are weighed faster together."""
+        stale: list[tuple[float, int, int]] = []
+        while len(stale) < _BATCH and self.best > least and self._lapsed(self._queue[0][2]):
+            stale.append(heapq.heappop(self._queue))
+        if stale:
+            self._weigh([item for _, _, item in stale])
+        for _, place, item in stale:
+            self._wait(place, item)
+
+    def _wait(self, place: int, item: int) -> None:
+        if self._offers[item]:
             heapq.heappush(self._queue, (-self._gain(item), place, item))
 
     def _gain(self, item: int) -> float:
         return gain(float(self._gains.doubt[item]), self._signal[item], self._offers[item][-1][0])
 
-    def _has_offer(self, item: int) -> bool:
-        """Drops offers that have lapsed, and looks for more if none is left."""
+    def _lapsed(self, item: int) -> bool:
+        """Drops the item's best offers while they can no longer be taken; whether that was all."""
         offers, asked = self._offers[item], self._asked[item]
         while offers:
             _, rater = offers[-1]
             if self._room[rater] and int(self._market.voice[rater]) not in asked:
-                return True
+                break
             offers.pop()
-        self._weigh([item])
-        return bool(self._offers[item])
+        return not offers
 
     def _weigh(self, items: list[int]) -> None:
         pools = np.full((len(items), min(_POOL, len(self._free))), -1)
