@@ -72,7 +72,7 @@ class Replay:
         market = Market.of(
             ratings, roster_of(ratings, posterior, rng), gains.forecast, everyone, rng
         )
-        bought = choose(ratings, gains, market.without(*np.nonzero(row < 0)), count, count, rng)
+        bought = choose(ratings, gains, market.without(*np.nonzero(row < 0)), count, None, rng)
         return row[bought.item, bought.rater]
 
     def curves(self, seed, policies):

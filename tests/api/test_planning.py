@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.stats import chisquare
 from support import fit_quietly
 
 import dicast
@@ -132,7 +131,9 @@ def test_the_random_sample_is_uniform_whatever_the_doubt_or_the_selected_gold():
     drawn = pl.concat(plan.random_gold for plan in plans)
     counts = np.bincount(drawn["item"], minlength=12)
     assert counts[0] == 0
-    assert chisquare(counts[1:]).pvalue > 0.001
+    expected = 50 * 5 / 11
+    # The 99.9% point of chi-squared with 10 degrees of freedom; a draw is without replacement.
+    assert np.square(counts[1:] - expected).sum() / (expected * 6 / 10) < 29.6
     assert set(drawn.drop_nulls().rows()) == {(1, 1)}
     assert result.next(9, random_gold=5, per_rater=2).random_gold.equals(plans[0].random_gold)
 

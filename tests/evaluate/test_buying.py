@@ -129,6 +129,18 @@ def test_asked_for_everything_it_gives_each_missing_pair_once():
     assert Counter(zip(bought.item, bought.rater, strict=True)) == Counter(missing)
 
 
+def test_by_default_a_rater_s_record_limits_them_unless_the_count_needs_more():
+    ratings, labels = crowd(200, 40, 2)
+    gains = Gains(ratings, labels)
+    market = market_of(ratings, gains)
+    limited, free = (choose(ratings, gains, market, 100, most) for most in (None, 100))
+    assert len(limited.item) == 100
+    assert (np.bincount(limited.rater, None, 40) - ratings.per_rater).max() == 10
+    assert (np.bincount(free.rater, None, 40) - ratings.per_rater).max() > 10
+    only_one = market.without(np.repeat(np.arange(200), 39), np.tile(np.arange(1, 40), 200))
+    assert choose(ratings, gains, only_one, 100, None).rater.tolist() == [0] * 100
+
+
 def test_items_past_the_shortlist_are_found_when_only_a_poor_rater_is_left_for_it(monkeypatch):
     monkeypatch.setattr(buying, "_SHORTLIST", 0)
     monkeypatch.setattr(buying, "_CHUNK", 4)

@@ -48,8 +48,8 @@ def plan(fit: StoredFit, wishes: Wishes, warn: Callable[[str], None]) -> Plan:
     ratings, posterior, _ = fit
     count, run = wishes.ratings, Run(wishes.seed)
     require_whole("count", count, 0)
-    per_rater = max(count, 1) if wishes.per_rater is None else wishes.per_rater
-    require_whole("per_rater", per_rater, 1)
+    if (per_rater := wishes.per_rater) is not None:
+        require_whole("per_rater", per_rater, 1)
     require_whole("disputed", wishes.disputed, 0)
     sample = _random_sample(ratings, wishes.random_gold, run.stream(_STREAM, _SAMPLE))
     available, names = _available(ratings, wishes.raters, warn)
@@ -66,7 +66,7 @@ def plan(fit: StoredFit, wishes: Wishes, warn: Callable[[str], None]) -> Plan:
         cause = "No rater, or family, is asked for an item that they rated or that has gold."
         if not len(market.raters):
             cause = "None of the raters is worth asking."
-        elif np.bincount(bought.rater, minlength=1).max() == per_rater:
+        elif per_rater and np.bincount(bought.rater, minlength=1).max() == per_rater:
             cause = f"The limit is {counted(per_rater, 'rating')} for each rater. {cause}"
         warn(
             f"Only {counted(len(bought.item), 'rating')} can be asked for, not {count:,}. {cause} "

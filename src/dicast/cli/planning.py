@@ -38,7 +38,8 @@ def plan_next(
         stored: The folder that fit wrote, or its fit.nc.
         count: How many ratings to ask for.
         raters: Who can be asked, as A,B,C. New names count as average raters. The default is all.
-        per_rater: The most ratings to ask of one rater. The default is no limit.
+        per_rater: The most ratings to ask of one rater. The default is ten more than they have
+            given so far, or more where the count needs it.
         random_gold: How many random items to suggest for gold. The default brings the fit's random
             gold up to 100 items, or to a fifth of all if that is less.
         disputed: How many disputed items to suggest for gold.
@@ -81,7 +82,7 @@ def _describe(plan: "Plan", out: Path | None) -> str:
             f"{counted(plan.ratings['item'].n_unique(), 'item')} from "
             f"{counted(len(loads), 'rater')}, the best first; gain is the expected fall in the "
             f"item's Brier score. The most for one rater is {most:,}, for {quoted([busiest])}, "
-            "which --per-rater limits."
+            "which --per-rater can limit."
         )
     for table, kind, use in (
         (plan.random_gold, "random", "to calibrate the fit through --gold"),

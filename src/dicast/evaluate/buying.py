@@ -12,6 +12,7 @@ from dicast.evaluate.market import Market
 from dicast.numerics.arrays import Floats, Integers
 from dicast.ratings import UNKNOWN, Ratings
 
+_TRIAL = 10  # ratings that may be asked of a rater beyond as many as they have given
 _POOL = 32  # the most accurate raters who could take an item; the best of them for it is asked
 _REMEMBERED = 8  # of them, until they are used up
 _CHUNK, _BATCH = 512, 64  # items weighed at once: at first, and again
@@ -29,23 +30,52 @@ class Purchases(NamedTuple):
 
 
 def choose(
-    ratings: Ratings, gains: Gains, market: Market, count: int, per_rater: int, rng: Generator
+    ratings: Ratings,
+    gains: Gains,
+    market: Market,
+    count: int,
+    per_rater: int | None,
+    rng: Generator,
 ) -> Purchases:
-    """`count` ratings, or all that the market has, with at most `per_rater` from one rater."""
+    """`count` ratings, or all that the market has, with at most `per_rater` from one rater.
+
+    Without that limit a rater is asked for about as many as they have given: the best of many short
+    records is partly luck, and should be seen again before a large order.
+    """
     items = rng.permutation(np.flatnonzero(ratings.gold == UNKNOWN))  # so that ties fall at random
     items = items[market.has_offers(items)]
+    count = min(count, len(items) * len(market.raters))
     promise = np.empty(len(items))  # the gain if the most accurate rater could be asked
     for first in range(0, len(items), _CHUNK * _POOL):
         some = items[first : first + _CHUNK * _POOL]
         signal = gains.signals(some, np.full((len(some), 1), market.raters[0]))[:, 0]
         promise[first : first + len(some)] = gains.doubt[some] * signal / (1 + signal)
     order = np.argsort(-promise, kind="stable")
-    basket, seen = _Basket(gains, market, min(per_rater, len(items))), 0
-    while len(basket.bought) < min(count, per_rater * len(market.raters)):
+
+    def within(room: Integers) -> Purchases:
+        most = min(count, int(room[market.raters].sum()))
+        return _fill(_Basket(gains, market, room.copy()), items[order], promise[order], most)
+
+    if per_rater is not None:
+        return within(np.full(len(market.voice), min(per_rater, len(items))))
+    room = np.bincount(ratings.rater, minlength=len(market.voice)) + _TRIAL
+    while room[market.raters].sum() < 2 * count:  # so that the poorest raters are not needed
+        room *= 2
+    while True:
+        bought = within(room)
+        if len(bought.item) == count or (np.bincount(bought.rater, None, len(room)) < room).all():
+            return bought
+        room *= 2
+
+
+def _fill(basket: "_Basket", items: Integers, promise: Floats, count: int) -> Purchases:
+    """`items` come by their `promise`, the highest first."""
+    seen = 0
+    while len(basket.bought) < count:
         if seen < len(items) and (
-            seen < _SHORTLIST + count or promise[order[seen]] > _LONG_SHOT * basket.best
+            seen < _SHORTLIST + count or promise[seen] > _LONG_SHOT * basket.best
         ):
-            basket.consider(items[order[seen : seen + _CHUNK]].tolist())
+            basket.consider(items[seen : seen + _CHUNK].tolist())
             seen += _CHUNK
         elif basket.best >= 0:
             basket.take()
@@ -59,14 +89,14 @@ def choose(
 class _Basket:
     """The ratings chosen so far, and a queue of items by what each could gain next."""
 
-    def __init__(self, gains: Gains, market: Market, per_rater: int) -> None:
+    def __init__(self, gains: Gains, market: Market, room: Integers) -> None:
         self.bought: list[tuple[int, int, float]] = []
         self._gains, self._market = gains, market
         self._queue: list[tuple[float, int, int]] = []  # minus the gain, order of arrival, item
         self._offers: dict[int, list[tuple[float, int]]] = {}  # item: signal and rater, best last
         self._asked: dict[int, list[int]] = defaultdict(list)  # item: voices in the basket
         self._signal: dict[int, float] = defaultdict(float)  # item: the sum of their signals
-        self._room = np.full(len(market.voice), per_rater)
+        self._room = room  # rater: how many more they may be asked for
         self._free = market.raters.copy()  # those with room, and some who have filled up lately
         self._closed = np.zeros(len(market.voice), bool)  # scratch, by voice
 
