@@ -3,6 +3,7 @@
 import copy
 import html
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from dicast.api import tables
 from dicast.api.abstention import Abstention, abstain
 from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
+from dicast.api.planning import Plan, Wishes, plan
 from dicast.api.saving import FIT_FILE, save_file, save_folder
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted, require_between
@@ -29,7 +31,7 @@ from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.numerics.arrays import Floats
 from dicast.posterior import LabelProbabilities
-from dicast.ratings import UNKNOWN, Ratings
+from dicast.ratings import UNKNOWN, Name, Ratings
 from dicast.report.findings import Check, Findings
 from dicast.report.page import render
 from dicast.storage import StoredFit, read_fit
@@ -138,6 +140,26 @@ class Result:
             accepted=as_frame(split.accepted, pandas=self._pandas),
             review=as_frame(split.review, pandas=self._pandas),
         )
+
+    def next(
+        self,
+        count: int = 100,
+        *,
+        raters: Iterable[Name] | None = None,
+        per_rater: int | None = None,
+        random_gold: int | None = None,
+        disputed: int = 10,
+        seed: int = 0,
+    ) -> Plan:
+        """What to buy next, as the frames `ratings`, `random_gold` and `disputed`.
+
+        `ratings` has the `count` best to ask of `raters`, at most `per_rater` of each. The other
+        two list so many items to label for `gold` and for `selected_gold`. See docs/next.md.
+        """
+        wishes = Wishes(count, raters, per_rater, random_gold, disputed, seed)
+        with Notices() as notices:
+            found = plan(self._fit, wishes, notices.add)
+        return Plan._make(as_frame(table, pandas=self._pandas) for table in found)
 
     def save(
         self, path: str | os.PathLike[str], *, format: Format = "csv", report: bool = True

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 import dicast
-from dicast.cli import fitting, stored, trials
+from dicast.cli import fitting, planning, stored, trials
 
 app = App(
     name="dicast",
@@ -18,6 +18,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": fitting.demo,
     "fit": fitting.fit,
     "predict": stored.predict,
+    "next": planning.plan_next,
     "abstain": stored.abstain,
     "compare": trials.compare,
     "simulate": trials.simulate,

@@ -44,7 +44,7 @@ def check_folder(
 
 def results_in(folder: Path, names: Iterable[str]) -> set[str]:
     """Which of the files `names` in a folder are the results of a fit or a prediction."""
-    records = {"summary.json", "prediction.json", "comparison.json", "abstention.json", "next.json"}
+    records = {"summary.json", "prediction.json", "comparison.json", "abstention.json", "plan.json"}
     found = {name for record in records.intersection(names) for name in _listed(folder / record)}
     return found | {"simulation.json"}
 
