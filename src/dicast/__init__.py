@@ -11,7 +11,7 @@ from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
-    from dicast import models
+    from dicast import mcmc, models
     from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
@@ -25,6 +25,7 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "mcmc",
     "models",
     "simulate",
 ]
@@ -41,8 +42,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "models":
-            return import_module("dicast.models")
+        if name in ("mcmc", "models"):
+            return import_module(f"dicast.{name}")
         if name in _HOMES:
             return getattr(import_module(f"dicast.{_HOMES[name]}"), name)
         raise AttributeError(f"module 'dicast' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""One file for each sampler, written once to run both as Python and compiled."""

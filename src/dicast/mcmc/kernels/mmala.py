@@ -1,0 +1,96 @@
+"""Manifold MALA: a Langevin proposal whose covariance is the inverse of the local metric G.
+
+The full form adds the drift that a changing metric causes, half the divergence of G's inverse.
+Where G is a Hessian, as in logistic regression, that is Girolami and Calderhead's drift. The
+simplified form leaves it out. Metropolis makes both exact.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from dicast.mcmc.density import Density, metric, metric_slopes, slope_traces
+from dicast.mcmc.kernels.base import BAD_METRIC, FINE, NOT_FINITE, Info, Tuning, decide, point_at
+from dicast.mcmc.kernels.base import start as start_of
+from dicast.numerics.arrays import Floats
+from dicast.numerics.compile import portable
+from dicast.numerics.linear import (
+    cholesky,
+    dot,
+    inverse,
+    normals,
+    plus,
+    solve,
+    times,
+    transpose_times,
+)
+
+
+class Local(NamedTuple):
+    position: Floats
+    value: float
+    lower: Floats
+    """G's Cholesky factor."""
+    log_volume: float
+    """Half of G's log determinant."""
+    drift: Floats
+
+
+class SimplifiedMmala(NamedTuple):
+    def start(self, density: Density, position: Floats) -> Local:
+        return _local(density, position)
+
+    def transition(
+        self, density: Density, here: Local, tuning: Tuning, rng: Generator
+    ) -> tuple[Local, Info]:
+        there = start_of(self, density, _propose(here, tuning.step, rng))
+        return _choose(here, there, tuning.step, rng)
+
+
+class Mmala(NamedTuple):
+    def start(self, density: Density, position: Floats) -> Local:
+        local = _local(density, position)
+        if not math.isfinite(local.value + local.log_volume):
+            return local
+        _, bend = slope_traces(density, metric_slopes(density, position), inverse(local.lower))
+        drift = plus(local.drift, -1.0, solve(local.lower, bend))
+        return Local(position, local.value, local.lower, local.log_volume, drift)
+
+    transition = SimplifiedMmala.transition
+
+
+@portable
+def _local(density: Density, position: Floats) -> Local:
+    point = point_at(density, position)
+    lower, log_volume = cholesky(metric(density, position))
+    return Local(position, point.value, lower, log_volume, solve(lower, point.gradient))
+
+
+@portable
+def _mean(origin: Local, step: float) -> Floats:
+    return plus(origin.position, step * step / 2, origin.drift)
+
+
+@portable
+def _propose(here: Local, step: float, rng: Generator) -> Floats:
+    noise = solve(here.lower, times(here.lower, normals(rng, len(here.position))))
+    return plus(_mean(here, step), step, noise)
+
+
+@portable
+def _log_proposal(origin: Local, end: Local, step: float) -> float:
+    white = transpose_times(origin.lower, plus(end.position, -1.0, _mean(origin, step)))
+    return origin.log_volume - dot(white, white) / (2 * step * step)
+
+
+@portable
+def _choose(here: Local, there: Local, step: float, rng: Generator) -> tuple[Local, Info]:
+    failure = FINE
+    if not math.isfinite(there.value):
+        failure = NOT_FINITE
+    elif not math.isfinite(there.log_volume + dot(there.drift, there.drift)):
+        failure = BAD_METRIC
+    proposals = _log_proposal(there, here, step) - _log_proposal(here, there, step)
+    accepted, info = decide(there.value - here.value + proposals, 1, failure, rng)
+    return there if accepted else here, info

@@ -1,0 +1,29 @@
+"""Random-walk Metropolis with a normal proposal."""
+
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+from dicast.mcmc.density import Density, value
+from dicast.mcmc.kernels.base import Info, Tuning, decide, finite_or_failed, spread
+from dicast.numerics.arrays import Floats
+from dicast.numerics.linear import normals, plus
+
+
+class Place(NamedTuple):
+    position: Floats
+    value: float
+
+
+class RandomWalk(NamedTuple):
+    def start(self, density: Density, position: Floats) -> Place:
+        return Place(position, value(density, position))
+
+    def transition(
+        self, density: Density, here: Place, tuning: Tuning, rng: Generator
+    ) -> tuple[Place, Info]:
+        noise = spread(tuning.factor, normals(rng, len(here.position)))
+        position = plus(here.position, tuning.step, noise)
+        there = Place(position, value(density, position))
+        accepted, info = decide(there.value - here.value, 1, finite_or_failed(there.value), rng)
+        return there if accepted else here, info

@@ -1,0 +1,124 @@
+"""Runs the chains."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dicast.engine.run import Run
+from dicast.engine.threads import Tick, run_jobs
+from dicast.errors import DicastWarning, require_between, require_choice, require_whole
+from dicast.mcmc.density import Density, is_compiled, values_at
+from dicast.mcmc.methods import METHODS, Method
+from dicast.mcmc.samples import Samples
+from dicast.mcmc.starting import Start, find_start, require_metric
+from dicast.mcmc.targets.checks import gradient_errors, require_metric_slopes
+from dicast.mcmc.targets.functions import FunctionDensity
+from dicast.mcmc.targets.target import Target, require_target
+from dicast.mcmc.walker import Walk, Walker
+from dicast.mcmc.warmup import warm_up
+
+
+class Plan(NamedTuple):
+    method: str
+    draws: int = 1000
+    warmup: int = 1000
+    thin: int | None = None
+    acceptance: float | None = None
+
+
+def sample(
+    target: Target,
+    method: str | None = None,
+    *,
+    seed: int = 0,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 1000,
+    thin: int | None = None,
+    acceptance: float | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Samples:
+    """Draw from `target`. Warm-up does all the tuning.
+
+    Args:
+        method: random-walk, mala, hmc, nuts (the default), mmala, simplified-mmala or rmhmc.
+        seed: the same seed gives the same draws, on any number of threads.
+        draws, warmup: how many draws each chain keeps, and how many it first spends on tuning.
+        thin: transitions for each draw. By default one for the Hamiltonian samplers, and for the
+            others a number that grows with the dimension.
+        acceptance: the rate that the step size is adapted to. A higher one gives smaller steps.
+        threads: by default one for each core if the target is built in, and otherwise one.
+    """
+    require_target(target)
+    method = "nuts" if method is None else method
+    require_choice("method", method, METHODS)
+    require_whole("draws", draws, 1)
+    require_whole("warmup", warmup, 0)
+    if thin is not None:
+        require_whole("thin", thin, 1)
+    if acceptance is not None:
+        require_between("acceptance", acceptance, 0.01, 0.999)
+    run = Run(seed, chains, None, threads, progress)
+    samples = run_chains(target, Plan(method, draws, warmup, thin, acceptance), run)
+    give_warnings(samples.warnings)
+    return samples
+
+
+def give_warnings(messages: Iterable[str]) -> None:
+    """Warn at the line that called the public function."""
+    for message in messages:
+        warnings.warn(message, DicastWarning, stacklevel=3)
+
+
+def threads_for(density: Density, run: Run) -> Run:
+    """Python functions gain nothing from threads, and may not be safe on them."""
+    return run if run.threads or is_compiled(density) else replace(run, threads=1)
+
+
+def run_chains(target: Target, plan: Plan, run: Run) -> Samples:
+    method = METHODS[plan.method]
+    density = target._density(with_metric=method.uses_metric)
+    thin = plan.thin or method.thinning(target.dimension)
+    notices: list[str] = []
+
+    def run_chain(number: int, tick: Tick) -> tuple[Walk, float]:
+        rng = run.stream(number)
+        start = find_start(density, target.dimension, target._guess, rng)
+        if method.uses_metric:
+            start = require_metric(start, rng)
+        if number == 0:
+            notices.extend(_check(target, method, start))
+        walker = Walker(method, start.factor, plan.acceptance)
+        tuned, position = warm_up(
+            walker, method, start.density, start.position, plan.warmup, thin, rng, tick
+        )
+        return walker.walk(tuned, position, plan.draws, thin, rng, tick), walker.step
+
+    jobs = [partial(run_chain, number) for number in range(run.chains or 4)]
+    steps = len(jobs) * (plan.warmup + plan.draws)
+    walks, step_sizes = zip(
+        *run_jobs(jobs, threads_for(density, run), "Sampling", steps), strict=True
+    )
+    walk = Walk(*map(np.stack, zip(*walks, strict=True)))
+    return Samples(target, plan.method, walk, thin, np.array(step_sizes), notices)
+
+
+def _check(target: Target, method: Method, start: Start) -> list[str]:
+    """What is amiss in a user's functions."""
+    density, notices = start.density, []
+    if not isinstance(density, FunctionDensity):
+        return []
+    if target._guess is not None and np.isinf(values_at(density, target._guess[None])[0]):
+        notices.append("The log density is not finite at `initial`, so the chains began elsewhere.")
+    if method.uses_gradient and density.functions.gradient is not None:
+        check = gradient_errors(density, start.position, target.names)
+        if not check:
+            notices.append(f"{check} The chains will mix slowly until it is corrected.")
+    if method.uses_metric and density.functions.metric_derivatives is not None:
+        require_metric_slopes(density, start.position, target.names)
+    return notices

@@ -1,0 +1,103 @@
+"""Where a chain starts, and a first guess at the covariance."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.errors import InputError
+from dicast.mcmc.climbing import ascent, axis_widths, curvature
+from dicast.mcmc.density import Density, metric_at, rescaled, values_at
+from dicast.mcmc.kernels.base import spread
+from dicast.numerics.arrays import Floats
+from dicast.numerics.linear import cholesky, inverse
+
+DENSE_LIMIT = 200
+"""With more parameters than this, the covariance is diagonal."""
+_RADII = (2.0, 0.2, 20.0, 1e-2, 200.0, 1e-4, 1e4, 1e6)
+
+
+class Start(NamedTuple):
+    density: Density
+    position: Floats
+    factor: Floats
+
+
+def finite_point(density: Density, dimension: int, guess: Floats | None, rng: Generator) -> Floats:
+    """`guess`, or a random point, or failing that one around it where the density is finite."""
+    if guess is not None and np.isfinite(values_at(density, guess[None])[0]):
+        return guess
+    centre = np.zeros(dimension) if guess is None else guess
+    for radius in _RADII:
+        for attempt in range(60):
+            shift = rng.uniform(-radius, radius, dimension)
+            # A bound that was not declared most often asks for positive values.
+            position = centre + (np.abs(shift) if attempt % 3 == 2 else shift)
+            if np.isfinite(values_at(density, position[None])[0]):
+                return position
+    error = getattr(density, "last_error", None)
+    raised = f" It raised {type(error).__name__}: {error}." if error else ""
+    raise InputError(
+        f"The log density is not finite at any of the points tried.{raised} Give the Target "
+        "`initial` values where it is finite, and declare any bounds with `lower` and `upper`."
+    ) from error
+
+
+def find_start(density: Density, dimension: int, guess: Floats | None, rng: Generator) -> Start:
+    """A random point in the bulk of the density.
+
+    Each chain climbs from a place of its own, so that chains can disagree about modes. It stops
+    where height times width is greatest: a hierarchical model's mode is a spike with no mass.
+    """
+    with np.errstate(all="ignore"):
+        position = finite_point(density, dimension, guess, rng)
+        widths = axis_widths(density, position, np.ones(dimension))
+        if guess is not None:
+            position = _scattered(density, position, 2 * widths[None], rng)
+        position, widths = max(
+            ascent(density, position, widths),
+            key=lambda found: values_at(density, found[0][None])[0] + np.log(found[1]).sum(),
+        )
+        density = rescaled(density, widths)
+        factor = _first_factor(density, position, widths)
+        return Start(density, _scattered(density, position, factor, rng), factor)
+
+
+def require_metric(start: Start, rng: Generator) -> Start:
+    """`start`, moved if need be to where the metric is positive definite."""
+    position = start.position
+    with np.errstate(all="ignore"):
+        for _ in range(100):
+            matrix = metric_at(start.density, position)
+            sizes = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+            symmetric = np.all(np.abs(matrix - matrix.T) <= 1e-6 * sizes)
+            if symmetric and np.isfinite(cholesky(matrix)[1]):
+                return start._replace(position=position)
+            position = _scattered(start.density, start.position, 2 * start.factor, rng)
+    raise InputError(
+        "The metric is not symmetric and positive definite where the chains start. Add the "
+        "prior's precision to the Fisher information, or use method='nuts', which needs no metric."
+    )
+
+
+def _first_factor(density: Density, position: Floats, widths: Floats) -> Floats:
+    if len(widths) > DENSE_LIMIT:
+        return widths[None]
+    hessian = curvature(density, position, widths) * np.outer(widths, widths)
+    lower, volume = cholesky(hessian)
+    # At a kink or on a straight slope, the curvature says nothing of the width.
+    if np.isfinite(volume) and np.all(np.abs(np.log(hessian.diagonal())) < 4):
+        factor, volume = cholesky(inverse(lower))
+        if np.isfinite(volume):
+            return widths[:, None] * factor
+    return np.diag(widths)
+
+
+def _scattered(density: Density, position: Floats, factor: Floats, rng: Generator) -> Floats:
+    """A normal draw around `position`, drawn closer for as long as it is far too unlikely."""
+    floor = values_at(density, position[None])[0] - 4 * len(position) - 10
+    for attempt in range(40):
+        moved = position + 0.7**attempt * spread(factor, rng.standard_normal(len(position)))
+        if values_at(density, moved[None])[0] > floor:
+            return moved
+    return position

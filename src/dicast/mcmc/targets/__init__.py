@@ -1,0 +1,1 @@
+"""What can be sampled: users' functions, and the built-in models."""
