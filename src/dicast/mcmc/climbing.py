@@ -30,7 +30,7 @@ def axis_widths(density: Density, position: Floats, guess: Floats) -> Floats:
     widths, pending = guess.copy(), np.arange(len(guess))
     limit = np.full(len(guess), 10.0)  # of the next change; it narrows on each overshoot
     last = np.ones(len(guess))
-    for _ in range(25):
+    for _ in range(60):
         blocks = np.array_split(pending, len(pending) // _BLOCK + 1)
         bend = np.concatenate([_bends(density, position, height, widths, axes) for axes in blocks])
         wanted = np.maximum(bend, 1e-12) ** -0.5

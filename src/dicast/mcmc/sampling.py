@@ -21,9 +21,12 @@ from dicast.mcmc.targets.target import Target, require_target
 from dicast.mcmc.walker import Walk, Walker
 from dicast.mcmc.warmup import warm_up
 
+_WALKABLE = 50
+"""The most parameters for which a random walk may stand in for NUTS."""
+
 
 class Plan(NamedTuple):
-    method: str
+    method: str | None
     draws: int = 1000
     warmup: int = 1000
     thin: int | None = None
@@ -46,7 +49,8 @@ def sample(
     """Draw from `target`. Warm-up does all the tuning.
 
     Args:
-        method: random-walk, mala, hmc, nuts (the default), mmala, simplified-mmala or rmhmc.
+        method: random-walk, mala, hmc, nuts, mmala, simplified-mmala or rmhmc. The default is
+            nuts, with random-walk in reserve for a logistic regression on separable data.
         seed: the same seed gives the same draws, on any number of threads.
         draws, warmup: how many draws each chain keeps, and how many it first spends on tuning.
         thin: transitions for each draw. By default one for the Hamiltonian samplers, and for the
@@ -55,8 +59,8 @@ def sample(
         threads: by default one for each core if the target is built in, and otherwise one.
     """
     require_target(target)
-    method = "nuts" if method is None else method
-    require_choice("method", method, METHODS)
+    if method is not None:
+        require_choice("method", method, METHODS)
     require_whole("draws", draws, 1)
     require_whole("warmup", warmup, 0)
     if thin is not None:
@@ -81,7 +85,20 @@ def threads_for(density: Density, run: Run) -> Run:
 
 
 def run_chains(target: Target, plan: Plan, run: Run) -> Samples:
-    method = METHODS[plan.method]
+    """The planned method's draws, or with none named, those of the method that suits `target`."""
+    samples = _run_method(target, plan.method or "nuts", plan, run)
+    walkable = target._log_concave and target.dimension <= _WALKABLE
+    if plan.method or not (walkable and samples.divergences):
+        return samples
+    # Such a density has no neck to miss, so NUTS has met a cliff, as separable data make. A random
+    # walk is not troubled by one. Elsewhere it would only hide the divergences.
+    thin = 4 * METHODS["random-walk"].thinning(target.dimension)
+    walked = _run_method(target, "random-walk", Plan(None, plan.draws, plan.warmup, thin), run)
+    return walked if walked.converged or walked.ess.min() > samples.ess.min() else samples
+
+
+def _run_method(target: Target, name: str, plan: Plan, run: Run) -> Samples:
+    method = METHODS[name]
     density = target._density(with_metric=method.uses_metric)
     thin = plan.thin or method.thinning(target.dimension)
     notices: list[str] = []
@@ -105,7 +122,7 @@ def run_chains(target: Target, plan: Plan, run: Run) -> Samples:
         *run_jobs(jobs, threads_for(density, run), "Sampling", steps), strict=True
     )
     walk = Walk(*map(np.stack, zip(*walks, strict=True)))
-    return Samples(target, plan.method, walk, thin, np.array(step_sizes), notices)
+    return Samples(target, name, walk, thin, np.array(step_sizes), notices)
 
 
 def _check(target: Target, method: Method, start: Start) -> list[str]:

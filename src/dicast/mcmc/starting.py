@@ -54,10 +54,7 @@ def find_start(density: Density, dimension: int, guess: Floats | None, rng: Gene
         widths = axis_widths(density, position, np.ones(dimension))
         if guess is not None:
             position = _scattered(density, position, 2 * widths[None], rng)
-        position, widths = max(
-            ascent(density, position, widths),
-            key=lambda found: values_at(density, found[0][None])[0] + np.log(found[1]).sum(),
-        )
+        position, widths = _most_mass(density, position, widths)
         density = rescaled(density, widths)
         factor = _first_factor(density, position, widths)
         return Start(density, _scattered(density, position, factor, rng), factor)
@@ -78,6 +75,18 @@ def require_metric(start: Start, rng: Generator) -> Start:
         "The metric is not symmetric and positive definite where the chains start. Add the "
         "prior's precision to the Fisher information, or use method='nuts', which needs no metric."
     )
+
+
+def _most_mass(density: Density, position: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    best, most = (position, widths), -np.inf
+    for place, sizes in ascent(density, position, widths):
+        # Far up a spike the widths are lost to rounding, and would seem larger than they are.
+        if np.any(sizes < np.maximum(1e-50, 1e-12 * np.abs(place))):
+            break
+        mass = values_at(density, place[None])[0] + np.log(sizes).sum()
+        if mass > most:
+            best, most = (place, sizes), mass
+    return best
 
 
 def _first_factor(density: Density, position: Floats, widths: Floats) -> Floats:

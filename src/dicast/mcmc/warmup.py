@@ -7,13 +7,17 @@ from numpy.random import Generator
 
 from dicast.engine.threads import Tick
 from dicast.mcmc.density import Density, metric_at, rescaled
+from dicast.mcmc.kernels.base import DIVERGED, IRREVERSIBLE, UNSOLVED
 from dicast.mcmc.methods import Method
 from dicast.mcmc.walker import LENGTH, Walker
 from dicast.numerics.arrays import Floats
 from dicast.numerics.linear import cholesky, inverse
 
 # Shares of warm-up. The first and last windows adapt the step size alone.
-_WINDOWS = (0.0, 0.05, 0.08, 0.14, 0.25, 0.45, 0.85, 1.0)
+_WINDOWS = (0.0, 0.05, 0.08, 0.14, 0.25, 0.42, 0.72, 0.85)
+# The rest tries that step size out, and shrinks it after each trial in which the integrator fails.
+_TRIALS = (0.85, 0.88, 0.91, 0.94, 0.97, 1.0)
+_SHRINK = 0.75
 _FEWEST = 15
 _METRICS = 50
 
@@ -35,7 +39,7 @@ def warm_up(
             continue
         draws = walker.walk(density, position, size, thin, rng, tick).positions
         position = draws[-1]
-        if begin == 0.0 or end == 1.0 or size < _FEWEST:
+        if begin == 0.0 or end == _WINDOWS[-1] or size < _FEWEST:
             continue
         with np.errstate(all="ignore"):
             walker.factor = refined(walker.factor, draws)
@@ -44,6 +48,13 @@ def warm_up(
                 walker.length = LENGTH * _breadth(density, draws)
         walker.adapt_afresh()
     walker.settle()
+    for begin, end in pairwise(_TRIALS):
+        size = round(end * count) - round(begin * count)
+        if size:
+            walk = walker.walk(density, position, size, thin, rng, tick)
+            position = walk.positions[-1]
+            if any(walk.failed(failure).any() for failure in (DIVERGED, UNSOLVED, IRREVERSIBLE)):
+                walker.step *= _SHRINK
     return density, position
 
 

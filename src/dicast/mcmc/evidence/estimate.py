@@ -96,7 +96,7 @@ def log_evidence(
         if samples is None:
             # Tempering needs the draws only for the place and size of the posterior.
             each = draws // _CHAINS if method == "bridge" else 1000
-            samples = run_chains(target, Plan("nuts", each), run)
+            samples = run_chains(target, Plan(None, each), run)
         _require_own(samples, target, density)
         doubts, positions = samples.warnings, samples._walk.positions
         if method == "bridge":

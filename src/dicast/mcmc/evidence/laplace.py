@@ -50,7 +50,7 @@ def _mode(density: Density, position: Floats) -> tuple[Floats, float, Floats, fl
         step = solve(lower, gradient)
         if step @ gradient < 1e-6:
             return position, height, lower, log_volume
-        position = position + step / max(1.0, np.sqrt(step @ gradient))
+        position = position + step / max(1.0, float(step @ gradient)) ** 0.5
     raise InputError(
         "Laplace's approximation needs a smooth peak, and none was found. Use method='bridge'."
     )

@@ -124,7 +124,7 @@ def _resampled(rows: Floats, logs: Floats, rng: Generator) -> Floats:
     """Systematic resampling."""
     edges = np.cumsum(softmax(logs))
     marks = (np.arange(len(rows)) + rng.random()) / len(rows) * edges[-1]
-    return rows[np.searchsorted(edges, marks)]
+    return np.asarray(rows[np.searchsorted(edges, marks)])
 
 
 def _factor(rows: Floats, previous: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,16 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from dicast.mcmc.density import Density, metric, metric_slopes, slope_traces
-from dicast.mcmc.kernels.base import BAD_METRIC, FINE, NOT_FINITE, Info, Tuning, decide, point_at
+from dicast.mcmc.kernels.base import (
+    BAD_METRIC,
+    FINE,
+    NOT_FINITE,
+    Info,
+    Kernel,
+    Tuning,
+    decide,
+    point_at,
+)
 from dicast.mcmc.kernels.base import start as start_of
 from dicast.numerics.arrays import Floats
 from dicast.numerics.compile import portable
@@ -44,8 +53,7 @@ class SimplifiedMmala(NamedTuple):
     def transition(
         self, density: Density, here: Local, tuning: Tuning, rng: Generator
     ) -> tuple[Local, Info]:
-        there = start_of(self, density, _propose(here, tuning.step, rng))
-        return _choose(here, there, tuning.step, rng)
+        return _langevin(self, density, here, tuning.step, rng)
 
 
 class Mmala(NamedTuple):
@@ -57,7 +65,10 @@ class Mmala(NamedTuple):
         drift = plus(local.drift, -1.0, solve(local.lower, bend))
         return Local(position, local.value, local.lower, local.log_volume, drift)
 
-    transition = SimplifiedMmala.transition
+    def transition(
+        self, density: Density, here: Local, tuning: Tuning, rng: Generator
+    ) -> tuple[Local, Info]:
+        return _langevin(self, density, here, tuning.step, rng)
 
 
 @portable
@@ -73,19 +84,17 @@ def _mean(origin: Local, step: float) -> Floats:
 
 
 @portable
-def _propose(here: Local, step: float, rng: Generator) -> Floats:
-    noise = solve(here.lower, times(here.lower, normals(rng, len(here.position))))
-    return plus(_mean(here, step), step, noise)
-
-
-@portable
 def _log_proposal(origin: Local, end: Local, step: float) -> float:
     white = transpose_times(origin.lower, plus(end.position, -1.0, _mean(origin, step)))
     return origin.log_volume - dot(white, white) / (2 * step * step)
 
 
 @portable
-def _choose(here: Local, there: Local, step: float, rng: Generator) -> tuple[Local, Info]:
+def _langevin(
+    kernel: Kernel, density: Density, here: Local, step: float, rng: Generator
+) -> tuple[Local, Info]:
+    noise = solve(here.lower, times(here.lower, normals(rng, len(here.position))))
+    there = start_of(kernel, density, plus(_mean(here, step), step, noise))
     failure = FINE
     if not math.isfinite(there.value):
         failure = NOT_FINITE

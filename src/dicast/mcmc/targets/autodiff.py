@@ -3,6 +3,8 @@
 import math
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,21 @@ from dicast.numerics.arrays import Floats
 EXTRA = "install the extra with: pip install 'dicast[jax]'"
 
 
+def doubles() -> AbstractContextManager[Any]:
+    """Within it JAX, if it is loaded at all, uses 64-bit floats on this thread."""
+    jax = sys.modules.get("jax")
+    if jax is None:
+        return nullcontext()
+    home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+    return home.enable_x64(True)  # type: ignore[no-any-return]
+
+
 def returns_jax(function: Function, values: Floats) -> bool:
     """Whether `function` is written with jax.numpy. It never imports JAX."""
-    if "jax" not in sys.modules:
+    if sys.modules.get("jax") is None:
         return False
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), doubles():
             return isinstance(function(values.copy()), sys.modules["jax"].Array)
     except Exception:  # reported properly when the function is used
         return False
@@ -50,7 +61,7 @@ class JaxDensity(FunctionDensity):
             return jax.numpy.append(gradient, height)
 
         def wrapped(function: Callable[..., Any]) -> Function:
-            return _in_doubles(jax, jax.jit(function), otherwise)
+            return _in_doubles(jax.jit(function), otherwise)
 
         metric, derivatives = functions.metric, functions.metric_derivatives
         if metric is not None and returns_jax(metric, bounds.middle):
@@ -59,7 +70,7 @@ class JaxDensity(FunctionDensity):
             functions = functions._replace(
                 metric=wrapped(metric), metric_derivatives=wrapped(derivatives)
             )
-        super().__init__(functions, bounds)
+        super().__init__(functions._replace(gradient=None), bounds)
         self._value, self._joined = wrapped(free), wrapped(joined)
         self._second = wrapped(jax.hessian(free))
         self._third = wrapped(jax.jacfwd(jax.hessian(free)))
@@ -103,16 +114,13 @@ def _divided_differences(heights: Floats) -> Floats:
     """The slope of `soft_abs` between each two eigenvalues, or at them where they are close."""
     middle, gap = (heights[:, None] + heights) / 2, (heights[:, None] - heights) / 2
     gap = np.maximum(np.abs(gap), 1e-5 * (1 + np.abs(middle)))
-    return (soft_abs(middle + gap) - soft_abs(middle - gap)) / (2 * gap)
+    return np.asarray((soft_abs(middle + gap) - soft_abs(middle - gap)) / (2 * gap))
 
 
-def _in_doubles(jax: Any, function: Function, otherwise: str) -> Function:
-    """`function` in 64-bit floats, for this thread and this call alone."""
-    doubles = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
-
+def _in_doubles(function: Function, otherwise: str) -> Function:
     def call(position: Floats) -> Floats:
         try:
-            with doubles(True):
+            with doubles():
                 return np.asarray(function(position), float)
         except (TypeError, IndexError, ValueError) as error:
             raise InputError(

@@ -41,7 +41,9 @@ class Bounds:
         """The inverse of `constrain`. A value on a bound, which has none, is moved inside."""
         inside = (self.lower <= values) & (values <= self.upper) & np.isfinite(values)
         outside = ~inside.reshape(-1, len(self._names)).all(axis=0)
-        self._refuse(outside, f"{name} must be finite and within the bounds, but is not for")
+        self._refuse(
+            np.asarray(outside), f"{name} must be finite and within the bounds, but is not for"
+        )
         with np.errstate(all="ignore"):
             share = (values - self._anchor) / self._span
             free = np.log(share) - np.where(self._both, np.log1p(-share), 0.0)

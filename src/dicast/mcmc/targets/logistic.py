@@ -91,6 +91,8 @@ class LogisticRegression(Target):
         prior_sd: of the independent normal priors, the intercept's included.
     """
 
+    _log_concave = True
+
     def __init__(self, X: ArrayLike, y: ArrayLike, prior_sd: float = 10.0) -> None:  # noqa: N803
         require_between("prior_sd", prior_sd, 1e-100, 1e100)
         rows, self._columns = covariates(X)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dicast.errors import InputError, counted, quoted, require_whole
 from dicast.mcmc.density import Density
-from dicast.mcmc.targets.autodiff import JaxDensity, returns_jax
+from dicast.mcmc.targets.autodiff import JaxDensity, doubles, returns_jax
 from dicast.mcmc.targets.bounds import Bounds, numbers
 from dicast.mcmc.targets.functions import Function, FunctionDensity, Functions
 from dicast.numerics.arrays import Floats
@@ -39,7 +39,7 @@ class Target:
 
     Args:
         log_density: up to a constant for sampling; for evidence, the log of the likelihood times
-            the normalised prior. It may be NaN, or raise an arithmetic error, where it is undefined.
+            the normalised prior. Where undefined, it may be NaN or raise an arithmetic error.
         dimension: the number of parameters, unless `names` or `initial` shows it.
         gradient: without it, JAX differentiates a density written with jax.numpy, and finite
             differences serve for any other.
@@ -52,6 +52,8 @@ class Target:
         prior: lets `log_evidence` temper from the prior.
         autodiff: True or False to insist on JAX or to avoid it.
     """
+
+    _log_concave = False
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class Target:
         self.names = _names(dimension, names, start)
         self.dimension = len(self.names)
         self._bounds = Bounds(self.names, lower, upper)
+        self._initial = start
         self._guess = None if start is None else self._bounds.free(start, "initial")
         self._user_prior, self._autodiff = prior, autodiff
         self._jax: Density | None = None  # kept, because it holds what JAX has compiled
@@ -92,7 +95,8 @@ class Target:
 
     def log_density(self, parameters: ArrayLike) -> float:
         """The log density at `parameters`, on their own scale."""
-        return float(np.asarray(self._functions.log_density(self._vector(parameters))).item())
+        with doubles():
+            return float(np.asarray(self._functions.log_density(self._vector(parameters))).item())
 
     # The rest is for the samplers. A built-in target overrides `_density` and `_prior`.
 
@@ -111,7 +115,8 @@ class Target:
                 raise InputError(f"This sampler needs a metric: allow autodiff. {otherwise}")
             use_jax = True
         elif use_jax is None:
-            use_jax = returns_jax(functions.log_density, self._bounds.middle)
+            probe = self._bounds.middle if self._initial is None else self._initial
+            use_jax = returns_jax(functions.log_density, probe)
         if not use_jax:
             return FunctionDensity(functions, self._bounds)
         self._jax = self._jax or JaxDensity(functions, self._bounds, otherwise)

@@ -1,0 +1,186 @@
+"""Each kernel leaves a density unchanged, and the integrators are reversible and keep volume."""
+
+import math
+
+import numpy as np
+import pytest
+from mcmc.examples import small_regression
+
+from dicast.mcmc import Target
+from dicast.mcmc import walker as walking
+from dicast.mcmc.climbing import differences
+from dicast.mcmc.kernels import (
+    base,
+    generalised_leapfrog,
+    hmc,
+    mala,
+    mmala,
+    nuts,
+    random_walk,
+    rmhmc,
+)
+from dicast.mcmc.kernels.generalised_leapfrog import site_at
+from dicast.mcmc.kernels.leapfrog import leapfrog
+from dicast.mcmc.methods import METHODS
+from dicast.mcmc.walker import Walker
+
+FACTOR = np.array([[1.0, 0.0], [0.4, 0.9]])
+
+
+class Funnel:
+    """v ~ N(0, 1) and x ~ N(0, exp(v)), with a metric that is neither diagonal nor a Hessian."""
+
+    def value(self, at):
+        return -(at[0] ** 2 + at[0] + at[1] ** 2 * np.exp(-at[0])) / 2
+
+    def value_and_gradient(self, at):
+        pull = at[1] * np.exp(-at[0])
+        return self.value(at), np.array([(at[1] * pull - 1) / 2 - at[0], -pull])
+
+    def metric(self, at):
+        return np.array([[1.5, 0.3], [0.3, 0.2 + np.exp(-at[0])]])
+
+    def metric_slopes(self, at):
+        return -np.exp(-at[0])
+
+    def slope_traces(self, slope, inverse):
+        return np.array([slope * inverse[1, 1], 0]), np.array([0, slope * inverse[0, 1]])
+
+    def slope_squares(self, slope, vector):
+        return np.array([slope * vector[1] ** 2, 0])
+
+
+def fixed_walker(method, step, factor=FACTOR):
+    walker = Walker(METHODS[method], factor)
+    walker.settle()
+    walker.step = step
+    return walker
+
+
+def drift(method):
+    """How far exact draws drift under the kernel: the largest z-score of their moments' change."""
+    rng = np.random.default_rng(0)
+    count, moves = {"rmhmc": (700, 1), "nuts": (1500, 2)}.get(method, (1500, 4))
+    v, w = rng.standard_normal((2, count))
+    before = np.column_stack([v, w * np.exp(v / 2)])
+    after = fixed_walker(method, 0.9).move_each(Funnel(), before, rng, moves).positions
+    assert np.mean(after != before) > 0.5
+
+    def moments(rows):
+        v, w = rows[:, 0], rows[:, 1] * np.exp(-rows[:, 0] / 2)
+        return np.array([v, w, v * w, np.abs(v), np.abs(w), np.abs(v) + np.abs(w)])
+
+    change = moments(after) - moments(before)
+    return np.abs(change.mean(axis=1) / change.std(axis=1)).max() * math.sqrt(count)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_kernel_keeps_exact_draws_exact(method):
+    assert drift(method) < 3.5
+
+
+def half_hearted(log_ratio, *rest):
+    return base.decide(log_ratio / 2, *rest)
+
+
+def without_volume(function):
+    return lambda state, *rest: function(state, *rest) - state.log_volume
+
+
+BREAKS = {
+    "random-walk": (random_walk, "decide", half_hearted),
+    "mala": (mala, "energy", lambda point, momentum: -point.value),
+    "hmc": (hmc, "energy", lambda point, momentum: -point.value),
+    "nuts": (nuts, "energy", lambda point, momentum: -point.value),
+    "mmala": (mmala, "_log_proposal", without_volume(mmala._log_proposal)),
+    "simplified-mmala": (mmala, "_log_proposal", without_volume(mmala._log_proposal)),
+    "rmhmc": (rmhmc, "energy", without_volume(rmhmc.energy)),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_broken_kernel_is_caught(method, monkeypatch):
+    monkeypatch.setattr(*BREAKS[method])
+    assert drift(method) > 4.5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_kernel_makes_the_same_draws_compiled_as_in_python(method, monkeypatch):
+    def draws():
+        walker, rng = fixed_walker(method, 0.5, FACTOR / 2), np.random.default_rng(0)
+        return walker.walk(small_regression()._density(), np.zeros(2), 30, 1, rng, lambda: None)
+
+    compiled = draws()
+    monkeypatch.setattr(walking, "compiled_for", lambda function, *owners: function)
+    assert len(np.unique(compiled.values)) > 10
+    np.testing.assert_allclose(draws().positions, compiled.positions, atol=1e-5)
+
+
+def plain_flow(state, step):
+    point, momentum = base.point_at(Funnel(), state[:2]), state[2:]
+    for _ in range(5):
+        point, momentum = leapfrog(Funnel(), point, momentum, step, FACTOR)
+    return np.append(point.position, momentum)
+
+
+def manifold_flow(state, step):
+    site, momentum = site_at(Funnel(), state[:2]), state[2:]
+    for _ in range(5):
+        site, momentum, failure = generalised_leapfrog.generalised_leapfrog(
+            Funnel(), site, momentum, step
+        )
+        assert failure == base.FINE
+    return np.append(site.position, momentum)
+
+
+@pytest.mark.parametrize("flow", [plain_flow, manifold_flow])
+def test_an_integrator_is_reversible_and_keeps_volume(flow):
+    state, flip = np.array([0.3, -0.8, 0.9, 1.1]), np.array([1, 1, -1, -1])
+    end = flow(state, 0.3)
+    assert np.abs(end - state).max() > 0.5
+    np.testing.assert_allclose(flow(end * flip, 0.3) * flip, state, atol=1e-5)
+    jacobian = differences(lambda at: flow(at, 0.3), state, np.full(4, 1e-3))
+    assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_generalised_leapfrog_has_an_energy_error_of_second_order():
+    def error(step):
+        site, momentum = site_at(Funnel(), np.array([0.3, -0.8])), np.array([0.9, 1.1])
+        end = generalised_leapfrog.generalised_leapfrog(Funnel(), site, momentum, step)
+        return generalised_leapfrog.energy(*end[:2]) - generalised_leapfrog.energy(site, momentum)
+
+    assert error(0.1) / error(0.05) == pytest.approx(8, rel=0.25)  # third order in one step
+
+
+def test_the_drift_of_mmala_is_half_the_divergence_of_the_inverse_metric():
+    funnel, at = Funnel(), np.array([0.3, -0.8])
+    given = Target(funnel.value, 2, metric=funnel.metric)._density()
+    slopes = differences(lambda at: np.linalg.inv(funnel.metric(at)), at, np.full(2, 1e-5))
+    for density in (funnel, given):
+        added = mmala.Mmala().start(density, at).drift
+        added -= mmala.SimplifiedMmala().start(density, at).drift
+        np.testing.assert_allclose(added, np.einsum("jij->i", slopes), atol=1e-6)
+
+
+def test_large_steps_fail_the_solve_and_the_reversibility_check_as_counted_rejections():
+    rng = np.random.default_rng(0)
+    before = rng.standard_normal((200, 2))
+    walk = fixed_walker("rmhmc", 2.0).move_each(Funnel(), before, rng, 1)
+    for failure in (base.UNSOLVED, base.IRREVERSIBLE):
+        failed = walk.failed(failure) > 0
+        assert failed.any()
+        assert np.array_equal(walk.positions[failed], before[failed])
+
+
+def test_a_walker_adapts_over_single_moves_on_a_density_that_changes():
+    rng, position, rates = np.random.default_rng(0), np.zeros(1), []
+    walker = Walker(METHODS["random-walk"], np.ones((1, 1)))
+    for sweep in range(1000):
+        if sweep == 500:
+            walker.settle()
+        centre = position + 100 * rng.standard_normal()
+        density = Target(lambda x, centre=centre: -(((x - centre) / 100) ** 2) / 2, 1)._density()
+        walk = walker.move(density, position, rng)
+        position = walk.positions[0]
+        rates.append(walk.acceptance[0])
+    assert np.mean(rates[500:]) == pytest.approx(walker.goal, abs=0.08)
