@@ -31,6 +31,7 @@ def test_doubles_are_used_without_changing_the_global_setting():
     target = Target(lambda x: jnp.sum(1e8 + x), 1)
     assert target._density().value(np.array([0.25])) == 1e8 + 0.25
     assert target.log_density([0.25]) == 1e8 + 0.25
+    assert Target(lambda x: jnp.sum(1e8 + x), 1, autodiff=False)._density().value(np.ones(1)) > 1e8
     assert jnp.ones(1).dtype == np.float32
 
 

@@ -12,6 +12,7 @@ from mcmc.examples import quietly, z_scores
 import dicast
 from dicast.mcmc import LogisticRegression, Target, check_gradient, log_evidence, sample
 from dicast.mcmc.climbing import differences
+from dicast.mcmc.density import gradient_at
 from dicast.mcmc.starting import find_start
 from dicast.mcmc.warmup import refined
 
@@ -195,3 +196,14 @@ def test_the_logistic_derivatives_match_finite_differences():
 def test_the_logistic_density_holds_over_many_rows():
     target = LogisticRegression(np.zeros(5000), np.arange(5000) % 2, prior_sd=1)
     assert target.log_density([0, 0]) == pytest.approx(-5000 * np.log(2) - np.log(2 * np.pi))
+
+
+def test_the_compiled_likelihood_is_exact_for_small_and_huge_logits():
+    x = np.append(np.linspace(-80, 80, 2501), [-1e9, 1e9])
+    model = LogisticRegression(x, np.ones(len(x)))._density()
+    for slope in (1.0, 1e-2, 1e-9):
+        at = np.array([0.3, slope])
+        for compiled, plain in zip(
+            gradient_at(model, at), model.value_and_gradient(at), strict=True
+        ):
+            np.testing.assert_allclose(compiled, plain, rtol=1e-11)

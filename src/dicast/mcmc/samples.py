@@ -8,7 +8,7 @@ import numpy as np
 
 from dicast.diagnostics import mixing
 from dicast.errors import InputError, counted, quoted
-from dicast.mcmc.kernels.base import DIVERGED, FAILURES
+from dicast.mcmc.kernels.base import BAD_METRIC, DIVERGED, FAILURES
 from dicast.mcmc.targets.target import Target
 from dicast.mcmc.verdict import failure_warnings, mixing_warnings
 from dicast.mcmc.walker import Walk
@@ -30,7 +30,7 @@ class Samples:
         rhat, ess: each parameter's rank-normalised split R-hat and bulk effective sample size.
         failures: how many transitions after warm-up had a proposal rejected, for each cause.
         divergences: the first of those counts.
-        converged: whether R-hat and ESS are good and nothing diverged.
+        converged: whether R-hat and ESS are good, nothing diverged and the metric never failed.
         acceptance, step_size: of each chain.
         warnings: all that was warned about.
     """
@@ -54,7 +54,7 @@ class Samples:
         self.failures = {name: int(walk.failed(code).sum()) for name, code in FAILURES.items()}
         self.divergences = self.failures["divergence"]
         doubts = mixing_warnings(self.names, self.draws, self.rhat, self.ess)
-        self.converged = not doubts and not self.divergences
+        self.converged = not (doubts or self.divergences or walk.failed(BAD_METRIC).any())
         rejections = failure_warnings(self.failures, walk.values.size * thin)
         self.warnings = [*notices, *doubts, *rejections]
 

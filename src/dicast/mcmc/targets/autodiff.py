@@ -3,27 +3,16 @@
 import math
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from dicast.errors import InputError
 from dicast.mcmc.targets.bounds import Bounds
-from dicast.mcmc.targets.functions import Function, FunctionDensity, Functions
+from dicast.mcmc.targets.functions import Function, FunctionDensity, Functions, doubles
 from dicast.numerics.arrays import Floats
 
 EXTRA = "install the extra with: pip install 'dicast[jax]'"
-
-
-def doubles() -> AbstractContextManager[Any]:
-    """Within it JAX, if it is loaded at all, uses 64-bit floats on this thread."""
-    jax = sys.modules.get("jax")
-    if jax is None:
-        return nullcontext()
-    home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
-    return home.enable_x64(True)  # type: ignore[no-any-return]
 
 
 def returns_jax(function: Function, values: Floats) -> bool:

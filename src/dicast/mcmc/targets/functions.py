@@ -2,7 +2,10 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +18,15 @@ from dicast.numerics.arrays import Floats
 Function = Callable[[Floats], Any]
 _STEP = 1e-4
 """Of finite differences, as a share of a parameter's width."""
+
+
+def doubles() -> AbstractContextManager[Any]:
+    """Within it JAX, if it is loaded at all, uses 64-bit floats on this thread."""
+    jax = sys.modules.get("jax")
+    if jax is None:
+        return nullcontext()
+    home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+    return home.enable_x64(True)  # type: ignore[no-any-return]
 
 
 class Functions(NamedTuple):
@@ -93,7 +105,8 @@ class FunctionDensity:
             if not math.isfinite(values.dot(values)):
                 return np.full(shape, np.nan)
             # Copies both ways: the function may change its argument or reuse its result.
-            result = np.array(getattr(self.functions, name)(values.copy()))
+            with doubles():
+                result = np.array(getattr(self.functions, name)(values.copy()))
         except (ArithmeticError, ValueError) as error:  # math.log(-1) raises ValueError
             self.last_error = error
             return np.full(shape, np.nan)

@@ -15,6 +15,7 @@ from dicast.mcmc.targets.target import Reference, Target
 from dicast.numerics.arrays import Floats
 from dicast.numerics.compile import portable
 from dicast.numerics.linear import dot, plus, product, times, transpose_times
+from dicast.numerics.logits import into_misses
 from dicast.numerics.special import sigmoid
 
 
@@ -31,10 +32,9 @@ class Logistic(NamedTuple):
         return height, plus(times(self.columns, misses), -self.precision, position)
 
     def metric(self, position: Floats) -> Floats:
-        weights = transpose_times(self.columns, position)
+        weights = _value_and_misses(self, position)[1]
         for row in range(len(weights)):
-            odds = math.exp(-abs(weights[row]))
-            weights[row] = odds / ((1 + odds) * (1 + odds))
+            weights[row] *= 1 - weights[row]
         matrix = np.empty((len(position), len(position)))
         for i in range(len(position)):
             weighted = product(weights, self.columns[i])
@@ -70,16 +70,7 @@ def _value_and_misses(model: Logistic, position: Floats) -> tuple[float, Floats]
     misses = transpose_times(model.columns, position)
     height = len(position) * math.log(model.precision / (2 * math.pi)) / 2
     height -= model.precision * dot(position, position) / 2
-    normaliser = 1.0  # multiplied up, since a logarithm for each row would double the time
-    for row in range(len(misses)):
-        logit = misses[row]
-        odds = math.exp(-abs(logit))
-        misses[row] = (odds if logit > 0.0 else 1.0) / (1 + odds)
-        height += (logit - abs(logit)) / 2
-        normaliser *= 1 + odds
-        if normaliser > 1e300:
-            height, normaliser = height - math.log(normaliser), 1.0
-    return height - math.log(normaliser), misses
+    return height + into_misses(misses), misses
 
 
 class LogisticRegression(Target):

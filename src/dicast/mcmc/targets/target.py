@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from dicast.errors import InputError, counted, quoted, require_whole
 from dicast.mcmc.density import Density
-from dicast.mcmc.targets.autodiff import JaxDensity, doubles, returns_jax
+from dicast.mcmc.targets.autodiff import JaxDensity, returns_jax
 from dicast.mcmc.targets.bounds import Bounds, numbers
-from dicast.mcmc.targets.functions import Function, FunctionDensity, Functions
+from dicast.mcmc.targets.functions import Function, FunctionDensity, Functions, doubles
 from dicast.numerics.arrays import Floats
 
 Limits = float | Sequence[float | None] | Floats | Mapping[str, float] | None
