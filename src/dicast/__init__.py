@@ -11,7 +11,7 @@ from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
-    from dicast import models, plots
+    from dicast import mcmc, models, plots
     from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
@@ -25,12 +25,14 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "mcmc",
     "models",
     "plots",
     "simulate",
 ]
 
 # These need NumPy, Polars and Numba, so they are imported when first used.
+_MODULES = ("mcmc", "models", "plots")
 _HOMES = {
     "Result": "api.result",
     "compare": "api.comparison",
@@ -42,7 +44,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("models", "plots"):
+        if name in _MODULES:
             return import_module(f"dicast.{name}")
         if name in _HOMES:
             return getattr(import_module(f"dicast.{_HOMES[name]}"), name)
