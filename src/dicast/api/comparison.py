@@ -87,16 +87,22 @@ def compare(
     return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
 
 
-def _choose(models: Sequence[str | Model] | None) -> list[Model]:
+def _choose(models: Sequence[str | Model] | None) -> dict[Model, bool]:
+    """Each model, with whether the user would miss it were it left out."""
     if isinstance(models, str | Model):
         raise InputError(f"models must be a list, such as {str(models).split(',')}.")
-    chosen = list(dict.fromkeys(map(make_model, MODELS if models is None else models)))
+    chosen = {
+        model: models is not None or not model.specialised
+        for model in map(make_model, MODELS if models is None else models)
+    }
     if not chosen:
         raise InputError("No model was named. Name some, or leave models out to compare them all.")
     return chosen
 
 
-def _able(models: list[Model], ratings: Ratings, warn: Callable[[str], None]) -> list[Model]:
+def _able(
+    models: dict[Model, bool], ratings: Ratings, warn: Callable[[str], None]
+) -> dict[Model, bool]:
     """The models that can take the ratings."""
     refusals = {}
     for model in models:
@@ -105,10 +111,11 @@ def _able(models: list[Model], ratings: Ratings, warn: Callable[[str], None]) ->
         except InputError as error:
             refusals[model] = error
     if len(refusals) == len(models):
-        raise refusals[models[0]]
+        raise next(iter(refusals.values()))
     for model, refusal in refusals.items():
-        warn(f"Left out {describe(model)}. {refusal}")
-    return [model for model in models if model not in refusals]
+        if models[model]:
+            warn(f"Left out {describe(model)}. {refusal}")
+    return {model: missed for model, missed in models.items() if model not in refusals}
 
 
 class _Outcome(NamedTuple):

@@ -77,7 +77,8 @@ def fit(
         ratings: A CSV file with a row for each rating and the columns item, rater and label.
             Probabilities go in columns such as p_cat and p_dog.
         model: auto, idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc, hcbcc, irt1, irt2, irt3,
-            dawid-skene, bwa, glad, mace or majority.
+            dawid-skene, one-coin, bwa, glad, mace, mmsr, kos, wawa, zero-based-skill,
+            gold-majority or majority.
         gold: A CSV file with the true labels of a random sample of items, as item and label.
         selected_gold: The same for items that were picked, such as control tasks or disputes.
         out: A folder for the results. Without it, the table of labels is printed.

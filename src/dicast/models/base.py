@@ -24,6 +24,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     keeps_confusions: ClassVar[bool] = True
+    specialised: ClassVar[bool] = False  # ordinary ratings may fail its `check`
     takes: ClassVar[frozenset[str]] = frozenset()  # of "families", "order" and "probabilities"
 
     @abstractmethod

@@ -52,6 +52,8 @@ class DawidSkene(ClimbingModel):
 class Climber(ExpectationStep):
     classes: int
     smoothing: float
+    history: Floats | None = None  # rater x true class x answer: counts for the first matrices
+    history_only: bool = False  # rather than added to the counts under the vote
 
     def start_raters(self, rng: Generator) -> Estimates:
         return independent.NO_ESTIMATES
@@ -60,6 +62,8 @@ class Climber(ExpectationStep):
         self, raters: Estimates, counts: Expected, sweep: Sweep, rng: Generator
     ) -> Estimates:
         answers = counts.answers + self.smoothing
+        if self.history is not None and not sweep.number:
+            answers = self.history if self.history_only else answers + self.history
         used = answers.any(axis=1, keepdims=True)
         # An answer that a rater never gave is as unlikely under every class, and so says nothing.
         confusion = np.where(used, normalised(np.maximum(answers, _FLOOR) * used), _FLOOR)

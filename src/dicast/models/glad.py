@@ -66,7 +66,7 @@ class GLAD(ClimbingModel):
         return Climber(*ratings.shape[1:])
 
     def _learned(self, state: State["Raters", "Items"]) -> Learned:
-        labels, log_clarity = (np.concatenate(part) for part in zip(*state.items, strict=True))
+        labels, log_clarity, _ = (np.concatenate(part) for part in zip(*state.items, strict=True))
         ability = {"ability": Variable(("rater",), state.raters.ability)}
         difficulty = Variable(("item",), np.exp(-log_clarity))
         return Learned(labels, ability, {**ability, "difficulty": difficulty})
@@ -80,6 +80,7 @@ class Raters(NamedTuple):
 class Items(NamedTuple):
     label_probabilities: Floats
     log_clarity: Floats  # clarity is one over difficulty
+    centre: Floats  # of its prior
 
 
 class Counts(NamedTuple):
@@ -92,24 +93,34 @@ class Counts(NamedTuple):
 class Climber(Additive):
     raters: int
     classes: int
+    ability_centre: Floats | float = _CENTRE  # of each rater's prior
+    clarity_centre: Floats | None = None  # item
+    shares: Floats | None = None  # class
 
     def start_raters(self, rng: Generator) -> Raters:
         return Raters(np.full(self.raters, _CENTRE), -math.inf)
 
     def start_items(self, block: Block, rng: Generator) -> Items:
-        return Items(vote_shares(block, self.classes), np.full(len(block.gold), _CENTRE))
+        start = centre = np.full(len(block.gold), _CENTRE)
+        if self.clarity_centre is not None:
+            centre = self.clarity_centre[block.first : block.first + len(start)].copy()
+        return Items(vote_shares(block, self.classes), start, centre)
 
     def update_items(
         self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
     ) -> tuple[Items, Counts]:
-        items = Items(np.zeros_like(items.label_probabilities), items.log_clarity.copy())
+        logs = np.zeros_like(items.label_probabilities)
+        if self.shares is not None:
+            logs += np.log(np.maximum(self.shares * self.classes, 1e-300))
+        items = Items(logs, items.log_clarity.copy(), items.centre)
         counts = Counts(np.zeros(self.raters), np.zeros(self.raters), 0.0)
         density = _update_items(block, raters.ability, items, counts, np.empty(len(block.rater)))
         return items, counts._replace(log_density=density)
 
     def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
-        objective = counts.log_density - 0.5 * float(np.square(raters.ability - _CENTRE).sum())
-        return Raters((counts.slope + _CENTRE) / (counts.curvature + 1.0), objective)
+        centre = self.ability_centre
+        objective = counts.log_density - 0.5 * float(np.square(raters.ability - centre).sum())
+        return Raters((counts.slope + centre) / (counts.curvature + 1.0), objective)
 
 
 @compiled
@@ -120,12 +131,12 @@ def _update_items(block: Block, ability: Floats, items: Items, out: Counts, bend
         chances, old = items.label_probabilities[item], items.log_clarity[item]
         density += _weigh(block, ability, item, math.exp(old), chances, bend)
         density += settle(chances, block.gold[item], 1) - math.log(classes)
-        density -= 0.5 * (old - _CENTRE) ** 2
+        density -= 0.5 * (old - items.centre[item]) ** 2
         slope, curvature = 0.0, 0.0
         for row in range(block.start[item], block.start[item + 1]):
             slope += (chances[block.answer[row]] - 0.5) * ability[block.rater[row]]
             curvature += bend[row] * ability[block.rater[row]] ** 2
-        items.log_clarity[item], clarity = _raise_clarity(old, slope, curvature)
+        items.log_clarity[item], clarity = _raise_clarity(old, items.centre[item], slope, curvature)
         for row in range(block.start[item], block.start[item + 1]):
             out.slope[block.rater[row]] += (chances[block.answer[row]] - 0.5) * clarity
             out.curvature[block.rater[row]] += bend[row] * clarity**2
@@ -153,15 +164,17 @@ def _weigh(
 
 
 @inner
-def _raise_clarity(old: float, slope: float, curvature: float) -> tuple[float, float]:
+def _raise_clarity(
+    old: float, centre: float, slope: float, curvature: float
+) -> tuple[float, float]:
     """A log clarity that does not lower the bound times the prior, and its exponential."""
     clarity = math.exp(old)
-    before = clarity * (slope - 0.5 * curvature * clarity) - 0.5 * (old - _CENTRE) ** 2
-    gradient = clarity * (slope - curvature * clarity) - (old - _CENTRE)
+    before = clarity * (slope - 0.5 * curvature * clarity) - 0.5 * (old - centre) ** 2
+    gradient = clarity * (slope - curvature * clarity) - (old - centre)
     step = gradient / (curvature * clarity**2 + 1.0 + max(-slope * clarity, 0.0))
     while abs(step) > 1e-9:
         new = math.exp(old + step)
-        if new * (slope - 0.5 * curvature * new) - 0.5 * (old + step - _CENTRE) ** 2 >= before:
+        if new * (slope - 0.5 * curvature * new) - 0.5 * (old + step - centre) ** 2 >= before:
             return old + step, new
         step *= 0.5
     return old, clarity

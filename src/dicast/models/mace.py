@@ -19,8 +19,8 @@ from dicast.numerics.special import dirichlet_expectations, normalised
 from dicast.posterior import Estimate, Posterior
 from dicast.ratings import Ratings
 
-_COMPETENCE_PRIOR = np.array([0.5, 0.5])  # for knowing, and for guessing
-_GUESS_PRIOR = 10.0  # for each answer
+_COMPETENCE_PRIOR = (0.5, 0.5)  # for knowing, and for guessing
+GUESS_PRIOR = 10.0  # for each answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +46,8 @@ class MACE(ClimbingModel):
     def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
         raters, classes = scenario.raters, scenario.classes
         mean = max((scenario.accuracy * classes - 1) / (classes - 1), 1e-3)
-        competence = rng.dirichlet(_COMPETENCE_PRIOR.sum() * np.array([mean, 1 - mean]), raters)
-        habit = rng.dirichlet(np.full(classes, _GUESS_PRIOR), raters)
+        competence = rng.dirichlet(sum(_COMPETENCE_PRIOR) * np.array([mean, 1 - mean]), raters)
+        habit = rng.dirichlet(np.full(classes, GUESS_PRIOR), raters)
         return scenario.by_confusion(rng, _confusion(competence, habit))
 
     def _climber(self, ratings: Ratings) -> "Climber":
@@ -71,6 +71,7 @@ def _confusion(competence: Floats, habit: Floats) -> Floats:
 class Raters(NamedTuple):
     competence: Floats  # rater x (knows, guesses): Dirichlet weights, like the next
     habit: Floats  # rater x answer
+    chances: tuple[Floats, Floats]  # what the E step takes those two to be
     knew: Floats  # rater x answer: the probability that it was no guess, where it was right
     weights: Weights
     penalty: float
@@ -81,10 +82,12 @@ class Raters(NamedTuple):
 class Climber(ExpectationStep):
     raters: int
     classes: int
+    prior: tuple[float, float] = _COMPETENCE_PRIOR
+    smoothing: float | None = None  # for the paper's plain EM: what is added to every count
 
     def start_raters(self, rng: Generator) -> Raters:
         competence = 1 + 4 * rng.random((self.raters, 2))
-        habit = _GUESS_PRIOR * (1 + rng.random((self.raters, self.classes)))
+        habit = GUESS_PRIOR * (1 + rng.random((self.raters, self.classes)))
         return self._raters(competence, habit, -math.inf)
 
     def update_raters(
@@ -92,13 +95,21 @@ class Climber(ExpectationStep):
     ) -> Raters:
         known = diagonal(counts.answers) * raters.knew
         guessed = counts.answers.sum(axis=1) - known
-        competence = _COMPETENCE_PRIOR + np.stack([known.sum(axis=1), guessed.sum(axis=1)], axis=1)
-        return self._raters(competence, _GUESS_PRIOR + guessed, counts.evidence - raters.penalty)
+        times = np.stack([known.sum(axis=1), guessed.sum(axis=1)], axis=1)
+        objective = counts.evidence - raters.penalty
+        if self.smoothing is None:
+            return self._raters(times + self.prior, guessed + GUESS_PRIOR, objective)
+        return self._raters(times + self.smoothing, guessed + self.smoothing, objective)
 
     def _raters(self, competence: Floats, habit: Floats, objective: float) -> Raters:
-        log_competence, first = dirichlet_expectations(competence, _COMPETENCE_PRIOR)
-        log_habit, second = dirichlet_expectations(habit, np.full(self.classes, _GUESS_PRIOR))
-        confusion = _confusion(np.exp(log_competence), np.exp(log_habit))
-        knew = np.exp(log_competence[:, :1]) / diagonal(confusion)
+        if self.smoothing is None:
+            log_competence, first = dirichlet_expectations(competence, np.array(self.prior))
+            log_habit, second = dirichlet_expectations(habit, np.full(self.classes, GUESS_PRIOR))
+        else:
+            log_competence, log_habit = np.log(normalised(competence)), np.log(normalised(habit))
+            first, second = (-self.smoothing * logs.sum() for logs in (log_competence, log_habit))
+        chances = np.exp(log_competence), np.exp(log_habit)
+        confusion = _confusion(*chances)
+        knew = chances[0][:, :1] / diagonal(confusion)
         weights = Weights(np.log(confusion), np.full((1, self.classes), -math.log(self.classes)))
-        return Raters(competence, habit, knew, weights, first + second, objective)
+        return Raters(competence, habit, chances, knew, weights, first + second, objective)

@@ -1,15 +1,16 @@
 """What the models that maximise an objective share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from dicast import agreement
 from dicast.diagnostics import Convergence
-from dicast.engine.chain import Chain, State
-from dicast.engine.climb import Effort, climb
+from dicast.engine.chain import Chain, State, Sweep, advance, start
+from dicast.engine.climb import Effort, Summit, climb
 from dicast.engine.run import Run
 from dicast.errors import counted, require_between
 from dicast.models.base import Model
@@ -22,6 +23,14 @@ class Learned(NamedTuple):
     labels: Floats  # item x class
     parameters: dict[str, Variable]
     reported: dict[str, Variable]
+
+
+def verdict(converged: bool, iterations: int, tolerance: float) -> Convergence:
+    """A `tolerance` of zero asks for all the iterations, so that using them up is no fault."""
+    stopped = (
+        f"The fit had not converged after {counted(iterations, 'iteration')}. Allow more sweeps."
+    )
+    return Convergence(converged, 0.0, {}, [] if converged or not tolerance else [stopped])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,23 +56,33 @@ class ClimbingModel(Model):
         return run.sweeps or self.iterations
 
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        restarts = (run.chains or self.restarts) if self.restarts > 1 else 1
-        effort = Effort(restarts, self.sweeps(run), self.tolerance * len(ratings))
-        state, objectives, converged = climb(self._climber(ratings), ratings.blocks, run, effort)
+        state, objectives, converged = self._after(self.sweeps(run), ratings, run)
         labels, parameters, reported = self._learned(state)
-        stopped = (
-            f"The fit had not converged after {counted(len(objectives), 'iteration')}. "
-            "Allow more sweeps."
-        )
         return Posterior(
             labels=LabelProbabilities.of(labels, ratings.per_class),
             accuracy=agreement.accuracy(ratings, labels),
             parameters=parameters,
             traces={"objective": np.array([objectives])},
-            convergence=Convergence(
-                converged, 0.0, {}, [] if converged or not self.tolerance else [stopped]
-            ),
+            convergence=verdict(converged, len(objectives), self.tolerance),
             reported=reported,
+        )
+
+    def _after(self, iterations: int, ratings: Ratings, run: Run, **given: Any) -> Summit[Any, Any]:
+        """The state after at most so many iterations, which may be none.
+
+        `given` sets fields of the climber. They hold what cannot be a setting, such as a prior
+        for each rater.
+        """
+        climber: Any = self._climber(ratings)
+        climber, blocks = replace(climber, **given), ratings.blocks
+        if not iterations:
+            first = start(climber, blocks, run, 0)
+            return Summit(
+                advance(climber, blocks, first, Sweep(0, 0), partial(run.stream, 0)), [], False
+            )
+        restarts = (run.chains or self.restarts) if self.restarts > 1 else 1
+        return climb(
+            climber, blocks, run, Effort(restarts, iterations, self.tolerance * len(ratings))
         )
 
     @abstractmethod

@@ -1,0 +1,143 @@
+"""dicast's own models behind crowd-kit's interface."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from dicast import agreement, models
+from dicast.crowdkit.arguments import fitted, seed, warn
+from dicast.crowdkit.base import Probabilistic
+from dicast.crowdkit.frames import COLUMNS, Coded
+from dicast.engine.run import Run
+from dicast.errors import InputError, counted, quoted, require_whole
+from dicast.models.base import Model
+from dicast.models.fitting import fit_model, nothing_to_compare
+from dicast.models.parts.prediction import Query
+from dicast.models.registry import make_model
+from dicast.posterior import LabelProbabilities
+from dicast.ratings import Ratings
+
+
+@dataclass(eq=False)
+class _Sampled(Probabilistic):
+    n_iter: int | None = None
+    n_chains: int | None = None
+    random_state: int | None = 0
+
+    @abstractmethod
+    def _model(self) -> Model: ...
+
+    def fit(self, data: pd.DataFrame, true_labels: pd.Series | None = None) -> Self:
+        """Learn from `data`, with the `true_labels` of a random sample of its tasks as gold."""
+        for name in ("n_iter", "n_chains"):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 1)
+        model, run = self._model(), Run(seed(self.random_state), self.n_chains, self.n_iter)
+        # Sorted, so that the random draws do not depend on the order of the rows.
+        coded = Coded.of(data, true_labels, sort=COLUMNS)
+        ratings, posterior = coded.ratings, None
+        if len(ratings):
+            posterior = fit_model(model, ratings, run)
+            unsettled = posterior.convergence.warnings if posterior.convergence else ()
+            for message in filter(
+                None, [nothing_to_compare(ratings), *posterior.warnings, *unsettled]
+            ):
+                warn(message)
+        self._keep(coded, posterior.labels if posterior else None)
+        self.skills_ = coded.by_worker(posterior.accuracy.mean if posterior else np.empty(0))
+        self.priors_ = self.probas_.mean().rename("prior")
+        self._fit = (model, run, coded, posterior)
+        return self
+
+    def fit_predict(self, data: pd.DataFrame, true_labels: pd.Series | None = None) -> pd.Series:
+        """Fit, and return each task's label."""
+        return self.fit(data, true_labels).labels_
+
+    def fit_predict_proba(
+        self, data: pd.DataFrame, true_labels: pd.Series | None = None
+    ) -> pd.DataFrame:
+        """Fit, and return each task's probability of each label."""
+        return self.fit(data, true_labels).probas_
+
+    def predict(self, data: pd.DataFrame) -> pd.Series:
+        """Label the tasks in `data` without refitting. A new worker counts as an average one."""
+        model, run, old, posterior = fitted(self, "_fit")
+        new = Coded.of(data, sort=COLUMNS)
+        if not len(new.ratings):
+            self._keep(new, None)
+            return self.labels_
+        label = old.labels.astype(object).get_indexer(new.labels.astype(object))
+        if len(unseen := new.labels[label < 0]):
+            raise InputError(f"The fit has not seen the labels {quoted(unseen)}. Fit with them.")
+        known = old.workers.get_indexer(new.workers).astype(np.int32)
+        if len(strangers := new.workers[known < 0]):
+            warn(
+                f"The fit has not seen {counted(len(strangers), 'worker')} ({quoted(strangers)}), "
+                "and takes such workers to be average."
+            )
+        given = new.ratings
+        ratings = Ratings.of(
+            (given.item, given.rater, label[given.answer]),
+            (given.items, given.raters, old.ratings.classes),
+        )
+        labels = model.predict(posterior, Query(ratings, known), run).labels
+        ranked = LabelProbabilities.of(labels, old.ratings.per_class)
+        self._keep(replace(new, labels=old.labels), ranked)
+        return self.labels_
+
+    def predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Each task's probability of each label, without refitting."""
+        self.predict(data)
+        return self.probas_
+
+    @property
+    def errors_(self) -> pd.DataFrame:
+        """The confusions under the fitted labels, laid out as by `DawidSkene`."""
+        _, _, coded, posterior = fitted(self, "_fit")
+        if posterior is None:
+            return pd.DataFrame()
+        models.DawidSkene().check(coded.ratings)  # they are as large as that model's
+        worker, label = coded.answers_given()
+        confusion = agreement.mean_confusion(coded.ratings, posterior.labels)
+        return coded.errors(worker, label, confusion[worker, :, label])
+
+    def _keep(self, coded: Coded, ranked: LabelProbabilities | None) -> None:
+        labels = np.empty((0, 0)) if ranked is None else ranked.dense(len(coded.labels))
+        self.probas_, self.labels_ = coded.by_class(labels), coded.best(labels)
+
+
+class Auto(_Sampled):
+    """dicast's default model, whose probabilities allow for workers who err together.
+
+    `fit` sets `labels_`, `probas_`, `skills_` (accuracies), `priors_` and `errors_`.
+
+    Args:
+        n_iter: The length of each chain. The default is the model's, as for `n_chains`.
+        n_chains: The number of chains.
+        random_state: The seed.
+    """
+
+    def _model(self) -> Model:
+        return models.Auto()
+
+
+@dataclass(eq=False)
+class IdBCC(_Sampled):
+    """Item-dependent Bayesian classifier combination.
+
+    `fit` sets `labels_`, `probas_`, `skills_` (accuracies), `priors_` and `errors_`.
+
+    Args:
+        n_iter: The length of each chain. The default is the model's, as for `n_chains`.
+        n_chains: The number of chains.
+        random_state: The seed.
+        settings: Those of `dicast.models.IdBCC`, by name.
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def _model(self) -> Model:
+        return make_model("idbcc", self.settings)

@@ -1,0 +1,57 @@
+"""A vote weighted by the raters' marks on gold items."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from dicast.engine.run import Run
+from dicast.errors import InputError, counted, quoted
+from dicast.models.parts.weighted_vote import SkillVote
+from dicast.numerics.arrays import Floats, Integers
+from dicast.posterior import Posterior
+from dicast.ratings import UNKNOWN, Ratings
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoldMajority(SkillVote):
+    """Each rater weighs as much as the share of their answers on gold items that are right.
+
+    A rater who met no gold item gets the share of all the raters together.
+    """
+
+    name: ClassVar[str] = "gold-majority"
+    specialised: ClassVar[bool] = True
+
+    def check(self, ratings: Ratings) -> None:
+        if not times_tested(ratings).any():
+            raise InputError(
+                f"The model {self.name} weighs raters by their answers on gold items, and no rated "
+                "item has a gold label. Give some with --gold, or use wawa."
+            )
+
+    def fit(self, ratings: Ratings, run: Run) -> Posterior:
+        posterior = super().fit(ratings, run)
+        untested = [ratings.raters[code] for code in np.flatnonzero(times_tested(ratings) == 0).tolist()]
+        if not untested:
+            return posterior
+        warning = (
+            f"No gold item was rated by {counted(len(untested), 'rater')} ({quoted(untested)}), "
+            "so the fit takes such raters to be average."
+        )
+        return replace(posterior, warnings=[warning])
+
+    def _skills(self, ratings: Ratings, run: Run) -> Floats:
+        tested = times_tested(ratings)
+        right = np.bincount(
+            ratings.rater, ratings.answer == ratings.gold[ratings.item], len(tested)
+        )
+        return np.where(
+            tested > 0, right / np.maximum(tested, 1), right.sum() / max(tested.sum(), 1)
+        )
+
+
+def times_tested(ratings: Ratings) -> Integers:
+    """How many of each rater's ratings are of gold items."""
+    on_gold = ratings.gold[ratings.item] != UNKNOWN
+    return np.bincount(ratings.rater[on_gold], minlength=len(ratings.raters))
