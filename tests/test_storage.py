@@ -74,5 +74,7 @@ def test_every_models_fit_of_format_1_predicts_what_it_did(path):
     new = pl.DataFrame(
         {"item": [0, 0, 0, 1, 1], "rater": [0, 1, 2, 3, 4], "label": [1, 1, 0, 0, 2]}
     )
+    if path.stem == "kos":  # it has no third class
+        new, expected = new.with_columns(pl.col("label").clip(0, 1)), expected.drop("p_2")
     assert_frame_equal(result.predict(new)[expected.columns], expected, abs_tol=0.05)
     assert len(result.raters) == result.summary["counts"]["raters"]

@@ -48,10 +48,27 @@ def test_noise_cannot_be_forecast():
 
 
 def test_all_models_are_the_default_and_one_that_refuses_is_left_out():
-    with pytest.warns(dicast.DicastWarning, match="Left out dependent-bcc.*up to 10 raters"):
+    with pytest.warns(
+        dicast.DicastWarning, match="Left out dependent-bcc.*up to 10 raters"
+    ) as caught:
         table = dicast.compare(MADE.ratings, truth=MADE.truth, **{**QUICK, "sweeps": 5})
-    assert sorted(table["model"]) == sorted({k.name for k in MODELS.values()} - {"dependent-bcc"})
+    assert sorted(table["model"]) == sorted(set(MODELS) - {"dependent-bcc", "kos", "gold-majority"})
+    assert sum(warning.category is dicast.DicastWarning for warning in caught) == 1
     assert not table.filter(model="ibcc")["converged"][0]
+
+
+def test_a_specialised_model_takes_part_where_it_can_and_is_missed_where_it_was_named():
+    models = ["kos", "gold-majority", "wawa"]
+    with pytest.warns(dicast.DicastWarning) as caught:
+        assert dicast.compare(MADE.ratings, models=models, **QUICK)["model"].to_list() == ["wawa"]
+    assert [str(warning.message).split(".")[0] for warning in caught] == [
+        "Left out kos",
+        "Left out gold-majority",
+    ]
+    made = dicast.simulate(items=100, raters=6, classes=2, per_item=5)
+    table = dicast.compare(made.ratings, models=models, gold=made.truth[:30], **QUICK)
+    assert sorted(table["model"]) == sorted(models)
+    assert table["held_out_log_loss"].max() < np.log(2)
 
 
 def test_settings_name_a_model_and_another_score_can_rank():

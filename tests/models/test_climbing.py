@@ -1,4 +1,4 @@
-"""The models that maximise an objective: dawid-skene, ebcc, bwa, glad and mace."""
+"""The models that maximise an objective: dawid-skene, one-coin, ebcc, bwa, glad and mace."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from support import SHARED, fit_quietly, needs_shared
 import dicast
 from dicast import ratings as ratings_module
 from dicast.api.scoring import score_result
-from dicast.models import EBCC, GLAD, DawidSkene
+from dicast.models import EBCC, GLAD, DawidSkene, OneCoin
 from dicast.models.parts.climbing import ClimbingModel
 from dicast.models.registry import MODELS
 
@@ -62,6 +62,20 @@ def test_dawid_skene_is_the_textbook_iteration():
         labels = labels.mean(axis=0) * (confusion ** given[:, :, None]).prod(axis=(1, 3))
         labels /= labels.sum(axis=1, keepdims=True)
     result = fit_quietly(MADE.ratings, model=DawidSkene(tolerance=0), sweeps=7)
+    np.testing.assert_allclose(probabilities(result), labels, atol=1e-6)
+
+
+@pytest.mark.parametrize("smoothing", [0, 3])
+def test_one_coin_is_the_textbook_iteration(smoothing):
+    given = np.eye(3)[ANSWER]
+    labels = given.reshape(300, 4, 3).mean(axis=1)
+    for _ in range(7):
+        right = np.bincount(RATER, labels[ITEM, ANSWER])
+        skill = ((right + smoothing) / (np.bincount(RATER) + 2 * smoothing))[RATER, None]
+        chances = np.where(given, skill, (1 - skill) / 2).reshape(300, 4, 3)
+        labels = labels.mean(axis=0) * chances.prod(axis=1)
+        labels /= labels.sum(axis=1, keepdims=True)
+    result = fit_quietly(MADE.ratings, model=OneCoin(smoothing=smoothing, tolerance=0), sweeps=7)
     np.testing.assert_allclose(probabilities(result), labels, atol=1e-6)
 
 

@@ -15,9 +15,10 @@ from dicast.engine.run import Run
 from dicast.evaluate import held_out
 from dicast.models.registry import MODELS, make_model
 
-RATINGS = dicast.simulate(items=120, raters=8, classes=3, per_item=5, strength=3).ratings
-
-
+MADE = {
+    classes: dicast.simulate(items=120, raters=8, classes=classes, per_item=5, strength=3)
+    for classes in (2, 3)
+}
 VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
 
 
@@ -27,9 +28,27 @@ def model(request):
 
 
 @pytest.fixture
-def fit(model):
-    def fit(ratings=RATINGS, **options):
-        return fit_quietly(ratings, model=model, **{"chains": 3, "sweeps": 60, **options})
+def classes(model):
+    return 2 if model.name == "kos" else 3
+
+
+@pytest.fixture
+def ratings(classes):
+    return MADE[classes].ratings
+
+
+@pytest.fixture
+def gold(model, classes):
+    """For the model that needs some."""
+    truth = dict(MADE[classes].truth.iter_rows())
+    return {item: truth[item] for item in range(45, 75)} if model.name == "gold-majority" else None
+
+
+@pytest.fixture
+def fit(model, ratings, gold):
+    def fit(ratings=ratings, **options):
+        options = {"chains": 3, "sweeps": 60, "gold": gold, **options}
+        return fit_quietly(ratings, model=model, **options)
 
     return fit
 
@@ -60,47 +79,52 @@ def test_the_number_of_threads_changes_nothing(fit, monkeypatch):
     assert_same(fit(threads=1), fit(threads=3))
 
 
-def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit):
-    shuffled = RATINGS.sample(fraction=1, shuffle=True, seed=0)
+def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
+    shuffled = ratings.sample(fraction=1, shuffle=True, seed=0)
     result = fit(shuffled)
     assert_same(result, fit())
     assert result.labels["item"].to_list() == shuffled["item"].unique(maintain_order=True).to_list()
 
 
-def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(fit):
-    renamed = RATINGS.select(
-        item=119 - pl.col("item"), rater=pl.col("rater") * 3 % 8, label=(pl.col("label") + 1) % 3
+def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
+    fit, ratings, classes, gold
+):
+    renamed = ratings.select(
+        item=119 - pl.col("item"),
+        rater=pl.col("rater") * 3 % 8,
+        label=(pl.col("label") + 1) % classes,
     )
+    gold = gold and {119 - item: (label + 1) % classes for item, label in gold.items()}
     first, second = (probabilities(fit(sweeps=100, seed=seed).labels) for seed in (0, 1))
-    found = np.roll(probabilities(fit(renamed, sweeps=100).labels), -1, axis=1)
+    found = np.roll(probabilities(fit(renamed, sweeps=100, gold=gold).labels), -1, axis=1)
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
 
 
-def test_a_stored_fit_is_whole_and_predicts_the_same(fit, tmp_path):
+def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, tmp_path):
     result = fit(gold={0: 1})
     result.save(tmp_path / "fit.nc")
     stored = dicast.load(tmp_path / "fit.nc")
     assert_same(result, stored)
-    assert_frame_equal(result.predict(RATINGS), stored.predict(RATINGS), check_exact=True)
+    assert_frame_equal(result.predict(ratings), stored.predict(ratings), check_exact=True)
 
 
-def test_predicting_the_fitted_items_agrees_with_the_fit(fit):
+def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, gold):
     result = fit(sweeps=300)
-    gap = probabilities(result.predict(RATINGS)) - probabilities(result.labels)
-    assert np.abs(gap).mean() < 0.02
+    gap = probabilities(result.predict(ratings)) - probabilities(result.labels)
+    assert np.abs(np.delete(gap, list(gold or ()), axis=0)).mean() < 0.02
 
 
-def test_new_raters_count_as_average_ones(fit):
-    new = pl.DataFrame(
-        {"item": [0, 0, 0, 1, 1], "rater": [90, 91, 92, 90, 91], "label": [2, 2, 2, 1, 1]}
-    )
+def test_new_raters_count_as_average_ones(fit, classes):
+    last = classes - 1
+    answers = [last] * 3 + [last - 1] * 2
+    new = pl.DataFrame({"item": [0, 0, 0, 1, 1], "rater": [90, 91, 92, 90, 91], "label": answers})
     with pytest.warns(dicast.DicastWarning, match="not seen 3 raters"):
         labels = fit().predict(new)
-    assert labels["label"].to_list() == [2, 1]
+    assert labels["label"].to_list() == [last, last - 1]
     assert labels["confidence"].min() > 0.6
 
 
-def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, monkeypatch):
+def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, classes, monkeypatch):
     ratings = fit(sweeps=1)._fit.ratings
     fold = held_out.assign_folds(ratings, 5, np.random.default_rng(0))
     fold[ratings.rater == 7] = 0  # a rater whom the fit does not see
@@ -109,7 +133,7 @@ def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, mon
     answers = model.predict(posterior, query, Run()).answers
     np.testing.assert_allclose(answers.sum(axis=1), 1)
     assert answers.min() >= 0
-    assert answers[np.arange(len(given)), given].mean() > 0.37
+    assert answers[np.arange(len(given)), given].mean() > {2: 0.54, 3: 0.37}[classes]
     monkeypatch.setattr(ratings_module, "BLOCK_SIZE", 200)
     in_blocks = model.predict(posterior, query._replace(ratings=replace(query.ratings)), Run())
     assert np.abs(in_blocks.answers - answers).mean() < 0.02
@@ -132,8 +156,8 @@ def test_it_labels_its_own_simulations_no_worse_than_the_vote(model, fit):
     assert ours.accuracy > vote.accuracy - 0.02
 
 
-def test_gold_is_honoured(fit):
-    wrong = (fit().labels.row(0, named=True)["label"] + 1) % 3
+def test_gold_is_honoured(fit, classes):
+    wrong = (fit().labels.row(0, named=True)["label"] + 1) % classes
     assert fit(gold={0: wrong}).labels.row(0)[:3] == (0, wrong, 1.0)
 
 
@@ -145,30 +169,40 @@ def test_gold_is_honoured(fit):
         ([["a", None], [None, "b"], ["b", None]], "No item has more than one rater"),
     ],
 )
-def test_labels_pass_through_where_nothing_checks_them(fit, answers, warning):
+def test_labels_pass_through_where_nothing_checks_them(model, fit, answers, warning):
+    if model.specialised and (model.name == "gold-majority" or ["c"] in answers):
+        with pytest.raises(dicast.InputError, match=model.name):
+            fit(answers, gold=None)
+        return
     result = fit(answers)
     assert result.labels["label"].to_list() == [next(filter(None, row)) for row in answers]
     assert warning in result.summary["warnings"][0]
 
 
-def test_many_classes_give_the_top_five(fit):
+def test_many_classes_give_the_top_five(fit, classes, gold):
     answers = np.repeat(np.arange(60)[:, None], 4, axis=1)
-    labels = fit(answers, chains=1, sweeps=10).labels
+    if classes == 2:
+        with pytest.raises(dicast.InputError, match="two classes, and there are 60"):
+            fit(answers)
+        return
+    labels = fit(answers, chains=1, sweeps=10, gold=gold and {0: 0}).labels
     assert labels["label"].to_list() == list(range(60))
     assert labels.columns[3:] == [
         f"{name}_{n}" for n in range(2, 6) for name in ("label", "confidence")
     ]
 
 
-def test_a_declared_class_that_nobody_used_is_the_least_likely(fit):
-    shares = probabilities(fit(classes=[0, 1, 2, 3]).labels).mean(axis=0)
+def test_a_declared_class_that_nobody_used_is_the_least_likely(fit, ratings, classes):
+    if classes == 2:
+        ratings, classes = ratings.with_columns(label=0), 1
+    shares = probabilities(fit(ratings, classes=list(range(classes + 1))).labels).mean(axis=0)
     assert shares.sum() == pytest.approx(1)
-    assert shares.argmin() == 3
+    assert shares.argmin() == classes
 
 
-def test_it_goes_on_from_a_fit_of_another_model(fit):
-    earlier = fit_quietly(RATINGS[:400], model="majority")
-    gap = probabilities(fit(RATINGS[400:], start=earlier, sweeps=100).labels.sort("item"))
+def test_it_goes_on_from_a_fit_of_another_model(fit, ratings):
+    earlier = fit_quietly(ratings[:400], model="majority")
+    gap = probabilities(fit(ratings[400:], start=earlier, sweeps=100).labels.sort("item"))
     gap -= probabilities(fit(sweeps=100).labels)
     assert np.abs(gap).mean() < 0.06
 

@@ -57,7 +57,7 @@ class DawidSkene(_Confusions):
     ) -> Self:
         """Learn from `data`, holding the tasks in `true_labels` at those labels.
 
-        `initial_error` is laid out like `errors_`.
+        `initial_error` is laid out like `errors_`, and the results take the order of its columns.
         """
         coded = Coded.of(data, true_labels)
         if not len(coded.ratings):
@@ -78,6 +78,10 @@ class DawidSkene(_Confusions):
             listed[worker, label] = True
             worker, label = listed.nonzero()
         self.errors_ = coded.errors(worker, label, raters.confusion[worker, :, label])
+        if history is not None and initial_error is not None and self.n_iter:
+            order = np.argsort(initial_error.columns.unique().get_indexer(coded.labels))
+            self.probas_, self.errors_ = self.probas_.iloc[:, order], self.errors_.iloc[:, order]
+            self.priors_ = self.priors_.iloc[order]
         return self
 
     def fit_predict(

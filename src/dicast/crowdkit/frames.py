@@ -77,7 +77,8 @@ class Coded:
     def errors(self, worker: np.ndarray, label: np.ndarray, values: Floats) -> pd.DataFrame:
         """A row for each pair of codes, and a column for each true label."""
         index = pd.MultiIndex.from_arrays([self.workers.take(worker), self.labels.take(label)])
-        return pd.DataFrame(values, index, self.labels.rename(None))
+        true = self.labels if self.labels.inferred_type == "string" else self.labels.astype(object)
+        return pd.DataFrame(values, index, true.rename(None))
 
 
 def complete_rows(data: pd.DataFrame) -> pd.DataFrame:

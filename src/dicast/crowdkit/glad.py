@@ -45,8 +45,8 @@ class GLAD(Probabilistic):
         for name in ("m_step_max_iter", "m_step_tol"):
             warn_if_set(self, name, "its M step is a formula, with no search to stop")
         coded = Coded.of(data)
-        self.tasks_, self.workers_ = coded.tasks.array, coded.workers.array
-        self.prior_labels_ = coded.labels.array
+        self.tasks_, self.workers_ = coded.tasks.values, coded.workers.values
+        self.prior_labels_ = coded.labels.values
         self.priors_ = self._prior("labels_priors", coded.labels, 1 / max(len(coded.labels), 1))
         self.alphas_priors_mean_ = self._prior("alphas_priors_mean", coded.workers, 1.0)
         self.betas_priors_mean_ = self._prior("betas_priors_mean", coded.tasks, 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted
-from dicast.models.parts.weighted_vote import SkillVote
+from dicast.models.parts.weighted_vote import SkillVote, distinct
 from dicast.numerics.arrays import Floats, Integers
 from dicast.posterior import Posterior
 from dicast.ratings import UNKNOWN, Ratings
@@ -32,7 +32,9 @@ class GoldMajority(SkillVote):
 
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
         posterior = super().fit(ratings, run)
-        untested = [ratings.raters[code] for code in np.flatnonzero(times_tested(ratings) == 0).tolist()]
+        untested = [
+            ratings.raters[code] for code in np.flatnonzero(times_tested(ratings) == 0).tolist()
+        ]
         if not untested:
             return posterior
         warning = (
@@ -43,15 +45,14 @@ class GoldMajority(SkillVote):
 
     def _skills(self, ratings: Ratings, run: Run) -> Floats:
         tested = times_tested(ratings)
-        right = np.bincount(
-            ratings.rater, ratings.answer == ratings.gold[ratings.item], len(tested)
-        )
+        correct = distinct(ratings) & (ratings.answer == ratings.gold[ratings.item])
+        right = np.bincount(ratings.rater[correct], minlength=len(tested))
         return np.where(
             tested > 0, right / np.maximum(tested, 1), right.sum() / max(tested.sum(), 1)
         )
 
 
 def times_tested(ratings: Ratings) -> Integers:
-    """How many of each rater's ratings are of gold items."""
-    on_gold = ratings.gold[ratings.item] != UNKNOWN
+    """How many of each rater's distinct answers are on gold items."""
+    on_gold = distinct(ratings) & (ratings.gold[ratings.item] != UNKNOWN)
     return np.bincount(ratings.rater[on_gold], minlength=len(ratings.raters))

@@ -6,7 +6,7 @@ probability. Under the priors each is standard normal, so one kind of move serve
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from dicast.errors import require_between
 from dicast.models.parts import prediction
 from dicast.models.parts.independent import settle
 from dicast.models.parts.label_prior import LabelPrior
+from dicast.models.parts.outvoted import warn_if_outvoted
 from dicast.models.parts.prediction import Asked, Prediction, Query
 from dicast.models.parts.sampling import Recorder, SampledModel, one_draw
 from dicast.models.parts.scenario import Scenario, Simulated
@@ -26,11 +27,10 @@ from dicast.numerics.compile import compiled, inner
 from dicast.numerics.special import sigmoid
 from dicast.numerics.variates import draw_index
 from dicast.posterior import MANY_CLASSES, Posterior, Variable
-from dicast.ratings import UNKNOWN, Block, Ratings
+from dicast.ratings import Block, Ratings
 
 _TRAITS = ("difficulty", "discrimination", "guessing")
 _START_ABILITY = 2.5  # as in the idBCC paper
-_MANY_OUTVOTED = 0.2
 _PREDICTION_WARMUP, _SWEEPS_A_DRAW = 30, 6
 
 
@@ -115,16 +115,12 @@ class ItemResponseModel(SampledModel):
         require_between("mean_ability", self.mean_ability, 0, 10)
 
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        posterior, votes = super().fit(ratings, run), ratings.votes()
-        chosen = np.take_along_axis(votes, posterior.labels.classes[:, :1], axis=1)[:, 0]
-        outvoted = np.mean((chosen < votes.max(axis=1)) & (ratings.gold == UNKNOWN))
-        if len(ratings.classes) != 2 or self.mean_ability or outvoted < _MANY_OUTVOTED:
-            return posterior
-        warning = (
-            f"The labels of {outvoted:.0%} of the items go against the vote. With two classes, the "
-            "prior lets whole groups of raters be taken as perverse. Try mean_ability=2."
+        posterior = super().fit(ratings, run)
+        advice = (
+            "With two classes, the prior lets whole groups of raters be taken as perverse. "
+            "Try mean_ability=2."
         )
-        return replace(posterior, warnings=[warning])
+        return posterior if self.mean_ability else warn_if_outvoted(ratings, posterior, advice)
 
     def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
         abilities, shares = (posterior.parameters[n].values for n in ("ability", "class_shares"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from dicast.engine.run import Run
 from dicast.errors import InputError, quoted
+from dicast.models.parts.outvoted import warn_if_outvoted
 from dicast.models.parts.weighted_vote import WeightedVote, iterate, weighted_posterior
 from dicast.numerics.arrays import Codes, Floats
 from dicast.numerics.special import softmax
@@ -46,9 +47,11 @@ class KOS(WeightedVote):
         messages = self._after(self.sweeps(run), ratings, run)
         messages = messages * _scale(ratings, messages)
         labels = with_gold(softmax(weighted_votes(ratings, messages)), ratings.gold)
-        weights = np.bincount(ratings.rater, messages, len(ratings.raters))
-        return weighted_posterior(
-            ratings, labels, labels, weights / np.maximum(ratings.per_rater, 1)
+        totals = np.bincount(ratings.rater, messages, len(ratings.raters))
+        weights = totals / np.maximum(ratings.per_rater, 1)
+        advice = "A few busy raters can lead kos astray. Try one-coin."
+        return warn_if_outvoted(
+            ratings, weighted_posterior(ratings, labels, labels, weights), advice
         )
 
     def _after(self, iterations: int, ratings: Ratings, run: Run) -> Floats:

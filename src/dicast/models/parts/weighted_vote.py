@@ -14,7 +14,7 @@ from dicast.engine.threads import Tick, run_jobs
 from dicast.errors import require_choice
 from dicast.models.base import Model
 from dicast.models.parts.prediction import Prediction, Query, with_even_mistakes
-from dicast.numerics.arrays import Floats
+from dicast.numerics.arrays import Flags, Floats
 from dicast.numerics.special import normalised, softmax
 from dicast.posterior import LabelProbabilities, Posterior, Variable
 from dicast.ratings import Ratings, with_gold
@@ -106,9 +106,18 @@ def shares(votes: Floats) -> Floats:
 
 
 def share_right(ratings: Ratings, labels: Floats) -> Floats:
-    """The share of each rater's answers that are right, by the item x class `labels`."""
-    right = np.bincount(ratings.rater, labels[ratings.item, ratings.answer], len(ratings.raters))
-    return np.asarray(right / np.maximum(ratings.per_rater, 1))
+    """The share of each rater's `distinct` answers that are right, by the item x class `labels`."""
+    counts, raters = distinct(ratings), len(ratings.raters)
+    right = np.bincount(ratings.rater, counts * labels[ratings.item, ratings.answer], raters)
+    return np.asarray(right / np.maximum(np.bincount(ratings.rater, counts, raters), 1))
+
+
+def distinct(ratings: Ratings) -> Flags:
+    """The ratings that are no repeats of the same answer: those say nothing more of a skill."""
+    new = np.ones(len(ratings), bool)
+    columns = (ratings.item, ratings.rater, ratings.answer)
+    new[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return new
 
 
 def iterate(
