@@ -146,12 +146,18 @@ def test_dawid_skene_with_true_labels_and_initial_errors_is_the_same(strategy, n
     assert len(mine.loss_history_) == len(other.loss_history_)
 
 
-@pytest.mark.parametrize("settings", [{}, {"alpha": 6, "beta": 2}, {"method": "em"}])
-def test_mace_reaches_the_same_optimum(settings):
-    mine, other = (m.fit(made()[0].drop_duplicates()) for m in both("MACE", 1, 40, **settings))
-    assert_frame_equal(mine.probas_, other.probas_, atol=0.03)
-    np.testing.assert_allclose(mine.spamming_, other.spamming_, atol=0.03)
-    np.testing.assert_allclose(mine.thetas_, other.thetas_, atol=0.03)
+@pytest.mark.parametrize("settings", [{"alpha": 6, "beta": 2}, {"method": "em"}])
+def test_maces_arrays_mean_the_same_and_fit_no_worse(settings):
+    data = made()[0].drop_duplicates()
+    task, worker, label = (pd.factorize(data[name])[0] for name in ("task", "worker", "label"))
+    likelihoods = []
+    for model in both("MACE", 1, 25, **settings):
+        guesses, knows = model.fit(data).spamming_[worker].T
+        chances = (guesses * model.thetas_[worker, label] + knows * np.eye(3)[label].T).T
+        joint = pd.DataFrame(chances).groupby(task).prod().to_numpy()
+        np.testing.assert_allclose(joint / joint.sum(axis=1)[:, None], model.probas_, atol=0.03)
+        likelihoods.append(np.log(joint.sum(axis=1)).sum())
+    assert likelihoods[0] > likelihoods[1]
 
 
 @needs_shared

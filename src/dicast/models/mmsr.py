@@ -127,7 +127,10 @@ class Pairs(NamedTuple):
         order = np.argsort(4.0 * self.rater + np.arctan(ratio))
         ratio, say = ratio[order], (self.shared * theirs**2)[order]
         totals = np.bincount(self.rater, say, len(skills))
-        reach = say.cumsum() - (totals.cumsum() - totals)[self.rater]
+        # The running sum goes back to zero after each rater, or its rounding would never settle.
+        steps, last = say.copy(), np.flatnonzero(np.diff(self.rater))
+        steps[last + 1] -= totals[self.rater[last]]
+        reach = steps.cumsum()
         low, high = (trimmed * totals)[self.rater], ((1 - trimmed) * totals)[self.rater]
         kept = np.minimum(reach, high) - np.maximum(reach - say, low)
         heard = np.bincount(self.rater, kept.clip(0, say) * ratio, len(skills))
