@@ -8,6 +8,7 @@ from support import SHARED, fit_quietly, needs_shared
 import dicast
 from dicast.engine.run import Run
 from dicast.models import KOS, MMSR, Wawa, ZeroBasedSkill, mmsr
+from dicast.ratings import Ratings
 
 ANSWERS = [[0, 0, 1], [0, 1, 1], [1, 1, 1], [0, 1, None]]
 
@@ -83,7 +84,8 @@ def test_kos_passes_the_messages_of_its_paper():
     for _ in range(3):
         beliefs = (signs * messages) @ (1 - np.eye(6))
         messages = np.abs(signs) * ((1 - np.eye(len(signs))) @ (signs * beliefs))
-    found = KOS()._after(3, fit_quietly(answers, model="majority")._fit.ratings, Run())
+    ratings = Ratings.of((*signs.nonzero(), answers[signs != 0]), (range(40), range(6), range(2)))
+    found = KOS()._after(3, ratings, Run())
     np.testing.assert_allclose(found, messages[signs != 0] / np.abs(messages).max(), atol=1e-9)
 
 
