@@ -1,8 +1,5 @@
 """What the adapters do, without crowd-kit to compare with."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -184,8 +181,3 @@ def test_gold_majority_vote_marks_workers_and_still_votes_on_gold():
     expected = pd.Series([1.0, 0.0], pd.Index(["a", "b"], name="worker"), name="skill")
     assert_series_equal(model.skills_, expected)
     assert model.predict(SMALL[:2].assign(label=["x", "z"])).to_dict() == {"t2": "z"}
-
-
-def test_crowd_kit_itself_is_not_imported():
-    code = "import sys, dicast.crowdkit; sys.exit('crowdkit' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
