@@ -11,7 +11,7 @@ from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
-    from dicast import mcmc, models, plots
+    from dicast import gp, mcmc, models, plots
     from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
@@ -24,6 +24,7 @@ __all__ = [
     "__version__",
     "compare",
     "fit",
+    "gp",
     "load",
     "mcmc",
     "models",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 # These need NumPy, Polars and Numba, so they are imported when first used.
-_MODULES = ("mcmc", "models", "plots")
+_MODULES = ("gp", "mcmc", "models", "plots")
 _HOMES = {
     "Result": "api.result",
     "compare": "api.comparison",

@@ -4,22 +4,19 @@ docs/results.md describes the layout. A change that an earlier dicast would misr
 `FORMAT_VERSION`, and `read_fit` must go on opening every earlier one.
 """
 
-import io
 import json
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicast import netcdf
 from dicast.diagnostics import Convergence, Mixing
-from dicast.errors import InputError
 from dicast.posterior import Estimate, LabelProbabilities, LatentFeatures, Posterior, Variable
 from dicast.ratings import UNKNOWN, Name, Ratings
 
 FORMAT_VERSION = 1
-_MOST_PACKING = 1100  # values for each byte: more than gzip can pack
 
 _RATINGS = {
     "rating_item": ("item", "rating"),
@@ -52,14 +49,11 @@ class StoredFit(NamedTuple):
 
 
 def write_fit(path: Path, fit: StoredFit) -> None:
-    import h5netcdf
     import h5py
 
     ratings, posterior, about = fit
-    # HDF5 is given memory, not the file: it reports a full disk badly, and locks what it opens.
-    buffer = io.BytesIO()
-    with h5netcdf.File(buffer, "w") as file:
-        file.attrs["dicast_format_version"] = FORMAT_VERSION
+    with netcdf.writing(path) as file:
+        file.attrs[netcdf.RATERS_VERSION] = FORMAT_VERSION
         file.attrs["about"] = json.dumps(about)
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
@@ -83,7 +77,6 @@ def write_fit(path: Path, fit: StoredFit) -> None:
             packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
             checked = {"fletcher32": True, **(packing if data.dtype.kind == "i" else {})}
             file.create_variable(name, dimensions, data=data, **(checked if data.size else {}))
-    path.write_bytes(buffer.getbuffer())
 
 
 def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
@@ -109,37 +102,8 @@ def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
 
 
 def read_fit(path: Path) -> StoredFit:
-    import h5netcdf
-
-    name = repr(str(path))
-    try:
-        with (
-            path.open("rb") as stream,
-            h5netcdf.File(stream, "r", decode_vlen_strings=True) as file,
-        ):
-            version = int(file.attrs["dicast_format_version"])
-            if version <= FORMAT_VERSION:
-                _check_sizes(file, path.stat().st_size)
-                return _checked(_read_version_1(file))
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist. Name a fit.nc, or its folder.") from None
-    except PermissionError:
-        raise InputError(f"{name} cannot be read. Check its permissions.") from None
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
-        raise InputError(
-            f"{name} is damaged, or is not a dicast fit. Restore it from a copy, or fit again."
-        ) from error
-    raise InputError(
-        f"{name} has format version {version}, and this dicast reads up to {FORMAT_VERSION}. "
-        "Upgrade dicast to open it."
-    )
-
-
-def _check_sizes(file: Any, size: int) -> None:
-    """Refuse arrays that the file is too small to hold, before they are allocated."""
-    claimed = sum(math.prod(variable.shape) for variable in file.variables.values())
-    if claimed > _MOST_PACKING * size:
-        raise ValueError("The file claims more than it can hold.")
+    with netcdf.reading(path, netcdf.RATERS_VERSION, FORMAT_VERSION) as file:
+        return _checked(_read_version_1(file))
 
 
 def _checked(fit: StoredFit) -> StoredFit:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from dicast.api import tables
-from dicast.errors import InputError
-from dicast.io.folder import Content, check_folder, is_ours, staging, write_folder
+from dicast.io.folder import Content, check_folder, is_ours, write_folder
 from dicast.io.table import Warn
 from dicast.io.writers import Format, table_files
+from dicast.netcdf import replace_fit
 from dicast.storage import StoredFit, read_fit, write_fit
 
 FIT_FILE, SUMMARY_FILE, REPORT_FILE = "fit.nc", "summary.json", "report.html"
@@ -52,14 +52,4 @@ def save_folder(
 
 
 def save_file(path: Path, fit: StoredFit) -> None:
-    if path.exists():
-        try:
-            read_fit(path)
-        except InputError:
-            raise InputError(
-                f"{str(path)!r} exists and is not a dicast fit. Choose another name."
-            ) from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with staging(path.parent) as stage:
-        write_fit(stage / FIT_FILE, fit)
-        (stage / FIT_FILE).replace(path)
+    replace_fit(path, partial(write_fit, fit=fit), read_fit)

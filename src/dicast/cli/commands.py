@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 import dicast
-from dicast.cli import fitting, planning, stored, trials
+from dicast.cli import fitting, gp, planning, stored, trials
 
 app = App(
     name="dicast",
@@ -25,3 +25,4 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for place, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=place)
+app.command(gp.app, name="gp")

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import signal
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +14,7 @@ from typing import Any
 
 from dicast._version import VERSION
 from dicast.errors import DicastWarning, InputError, quoted
+from dicast.netcdf import staging
 
 Content = str | bytes | Callable[[Path], None]
 """A file's text or bytes, or a function that writes it."""
@@ -44,7 +44,14 @@ def check_folder(
 
 def results_in(folder: Path, names: Iterable[str]) -> set[str]:
     """Which of the files `names` in a folder are the results of a fit or a prediction."""
-    records = {"summary.json", "prediction.json", "comparison.json", "abstention.json", "plan.json"}
+    records = {
+        "summary.json",
+        "prediction.json",
+        "comparison.json",
+        "abstention.json",
+        "plan.json",
+        "gp.json",
+    }
     found = {name for record in records.intersection(names) for name in _listed(folder / record)}
     return found | {"simulation.json"}
 
@@ -113,15 +120,6 @@ def _differs(path: Path, digest: str | None) -> bool:
 def _set_aside(path: Path) -> Path:
     names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
     return path.rename(next(name for name in names if not os.path.lexists(name)))
-
-
-@contextmanager
-def staging(parent: Path) -> Iterator[Path]:
-    """A scratch folder on the same file system as `parent`, with ordinary permissions."""
-    with tempfile.TemporaryDirectory(prefix=".dicast-", dir=parent) as private:
-        stage = Path(private, "new")
-        stage.mkdir()
-        yield stage
 
 
 @contextmanager

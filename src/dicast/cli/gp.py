@@ -1,0 +1,216 @@
+"""The commands for latent Gaussian models."""
+
+import io
+import math
+import sys
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import App, Parameter
+
+import dicast
+from dicast.cli.text import warn
+from dicast.errors import InputError
+from dicast.io.layout import listed
+
+if TYPE_CHECKING:
+    from dicast.api.gp_jobs import Outcome
+
+app = App(help="Fully Bayesian Gaussian process models of a table.", sort_key=100)
+
+Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+_FILES, _RECORD = ("predictions.csv", "plot.png", "fit.nc"), "gp.json"
+_KERNEL = "squared-exponential"
+_MOST_SHOWN = 12
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    """What all these commands take.
+
+    Args:
+        out: A folder for predictions.csv, plot.png and fit.nc. Without it, predictions are printed.
+        columns: The columns to use, as A,B,C or a pattern. The default is those that hold numbers.
+        evidence: Also estimate the log evidence, to compare kernels by.
+        seed: The same seed gives the same result.
+        chains: The number of chains.
+        draws: The sweeps that each chain keeps.
+        warmup: The sweeps that each chain first spends on tuning.
+        threads: The most threads to use.
+        quiet: Show no progress and no summary. Warnings still appear.
+    """
+
+    out: Path | None = None
+    columns: str | None = None
+    evidence: bool = False
+    seed: int = 0
+    chains: int | None = None
+    draws: int | None = None
+    warmup: int | None = None
+    threads: int | None = None
+    quiet: bool = False
+
+    def prepare(self, *inputs: Path | None) -> dict[str, Any]:
+        """Refuse a bad folder before the work, and give the estimator's settings."""
+        from dicast.io.folder import check_folder
+
+        if self.out is not None:
+            check_folder(self.out, _FILES, _RECORD, filter(None, inputs))
+        effort = {name: getattr(self, name) for name in ("chains", "draws", "warmup", "threads")}
+        given = {name: value for name, value in effort.items() if value is not None}
+        return given | {"random_state": self.seed, "progress": not self.quiet}
+
+
+_USUAL = Common()
+
+
+@app.command(sort_key=0)
+def classify(
+    table: Path,
+    /,
+    *,
+    target: str | None = None,
+    predict: Path | None = None,
+    kernel: str = _KERNEL,
+    inducing: int | None = None,
+    costs: Numbers = None,
+    abstain: float | None = None,
+    common: Common = _USUAL,
+) -> None:
+    """Predict classes from columns of numbers.
+
+    Args:
+        table: Rows without a target, or that a column `split` marks as other than train, are
+            predicted but not learned from.
+        target: The column of classes. The default is one named y, label, target or the like.
+        predict: Another table, to predict instead.
+        kernel: squared-exponential, matern12, matern32 or matern52, each with -ard for a length
+            scale a column; linear; or several with + between them.
+        inducing: The most anchors. The default is exact up to 800 rows, and otherwise 200.
+        costs: The cost of each decision for each true class, classes in sorted order: 0,1,5,0
+            makes a missed second class cost 5.
+        abstain: The cost of giving no answer, where a mistake costs 1 or as --costs says.
+    """
+    from dicast.api import gp_jobs
+
+    model = dicast.gp.GPClassifier(kernel, inducing=inducing, **common.prepare(table, predict))
+    flat = _numbers("--costs", costs)
+    side = max(math.isqrt(len(flat or [])), 1)
+    matrix = [flat[at : at + side] for at in range(0, len(flat), side)] if flat else None
+    asked = gp_jobs.Asked(target, common.columns, predict)
+    _report(model, gp_jobs.classify(model, table, asked, matrix, abstain, warn), common)
+
+
+@app.command(sort_key=1)
+def ordinal(
+    table: Path,
+    /,
+    *,
+    target: str | None = None,
+    classes: Numbers = None,
+    predict: Path | None = None,
+    kernel: str = _KERNEL,
+    inducing: int | None = None,
+    common: Common = _USUAL,
+) -> None:
+    """Predict grades from columns of numbers.
+
+    Args:
+        table: As for classify.
+        target: The column of grades.
+        classes: The grades from the lowest to the highest, as A,B,C. Numbers need no list.
+        predict: Another table, to predict instead.
+        kernel: As for classify.
+        inducing: As for classify.
+    """
+    from dicast.api import gp_jobs
+
+    model = dicast.gp.GPOrdinalRegressor(
+        kernel, inducing=inducing, **common.prepare(table, predict)
+    )
+    asked = gp_jobs.Asked(target, common.columns, predict, listed(classes) if classes else None)
+    _report(model, gp_jobs.ordinal(model, table, asked, warn), common)
+
+
+@app.command(sort_key=2)
+def intensity(
+    table: Path,
+    /,
+    *,
+    window: Numbers = None,
+    cells: int | None = None,
+    kernel: str = _KERNEL,
+    common: Common = _USUAL,
+) -> None:
+    """Estimate the rate of events in time or in a plane.
+
+    Args:
+        table: A row for each event, with its time or its two coordinates.
+        window: Where events were looked for, as LOW,HIGH or LOW,HIGH,LOW,HIGH. The default is a
+            little wider than their range.
+        cells: Along each axis. The default is 128 in time and 64 in a plane.
+        kernel: As for classify, but in a plane not linear and no sum.
+    """
+    from dicast.api import gp_jobs
+
+    ends = _numbers("--window", window)
+    model = dicast.gp.GPIntensity(kernel, window=ends, cells=cells, **common.prepare(table))
+    _report(model, gp_jobs.intensity(model, table, common.columns, warn), common)
+
+
+@app.command(sort_key=3)
+def volatility(table: Path, /, *, test: int = 0, common: Common = _USUAL) -> None:
+    """Estimate and forecast the volatility of returns.
+
+    Args:
+        table: A column of returns, at equal steps and in the order of time.
+        test: Keep so many last returns out of the fit, and forecast each from those before it.
+    """
+    from dicast.api import gp_jobs
+
+    model = dicast.gp.GPVolatility(**common.prepare(table))
+    _report(model, gp_jobs.volatility(model, table, common.columns, test, warn), common)
+
+
+def _numbers(option: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(each) for each in text.replace(";", ",").split(",")]
+    except ValueError:
+        raise InputError(
+            f"{option} takes numbers with commas between them, not {text!r}."
+        ) from None
+
+
+def _report(model: Any, outcome: "Outcome", common: Common) -> None:
+    from dicast.io.csv_writer import to_csv
+    from dicast.io.folder import write_folder
+
+    hypers, scores = model.summary().to_dicts(), outcome.scores
+    lines = [outcome.took, *(_describe(row) for row in hypers[:_MOST_SHOWN])]
+    about = {"settings": model._settings(), "hyperparameters": hypers, "scores": scores}
+    if scores:
+        each = (f"{name.replace('_', ' ')} {value:.3f}" for name, value in scores.items())
+        lines.append(f"On rows that the fit did not see: {', '.join(each)}.")
+    if common.evidence:
+        found = model.log_evidence(seed=common.seed)
+        about["log_evidence"] = {"value": found.value, "standard_error": found.standard_error}
+        lines.append(f"Log evidence: {found.value:.2f} +/- {found.standard_error:.2g}")
+    if common.out is None:
+        sys.stdout.buffer.write(to_csv(outcome.predictions).encode())
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # of letters that the font lacks
+            model.plot().savefig(picture := io.BytesIO(), format="png", dpi=120)
+        contents = to_csv(outcome.predictions), picture.getvalue(), model._write
+        files = dict(zip(_FILES, contents, strict=True))
+        write_folder(common.out, files, _RECORD, about | {"warnings": model.warnings_})
+        lines.append(f"Results are in {common.out}")
+    if not common.quiet:
+        print("\n".join(lines), file=sys.stdout if common.out else sys.stderr)
+
+
+def _describe(row: dict[str, Any]) -> str:
+    return "  {hyperparameter}: {mean:.3g} ({low:.3g} to {high:.3g})".format_map(row)

@@ -1,0 +1,210 @@
+"""What all the estimators share: sampling, diagnostics, evidence and storage."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from dicast import netcdf
+from dicast._version import VERSION
+from dicast.diagnostics import RHAT_LIMIT, mixing
+from dicast.engine.run import Run
+from dicast.errors import DicastWarning, InputError, quoted, require_whole
+from dicast.gp import storage
+from dicast.gp.model import LatentModel
+from dicast.gp.sampler import chains, evidence
+from dicast.gp.sampler.chains import Draws, Plan
+from dicast.mcmc import Evidence
+from dicast.mcmc.targets.tables import covariates
+from dicast.numerics.arrays import Floats
+from dicast.posterior import Estimate
+
+
+class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
+    """Subclasses turn their input into `_data`, from which alone they build their model.
+
+    Attributes:
+        hyperparameters_: the draws of each, as chains x draws.
+        converged_: whether R-hat is good for all of them and for the log likelihood.
+        warnings_: all that the fit warned of.
+    """
+
+    _names: ClassVar[tuple[str, ...]] = ()  # attributes that are arrays of the user's names
+
+    chains: int
+    draws: int | None
+    warmup: int
+    random_state: Any
+    threads: int | None
+    progress: bool
+
+    @abstractmethod
+    def _model(self) -> LatentModel: ...
+
+    def _plan(self) -> Plan:
+        plan = Plan(
+            self.chains, self.warmup, self._default_draws() if self.draws is None else self.draws
+        )
+        for name, least in (("chains", 1), ("draws", 1), ("warmup", 0)):
+            require_whole(name, getattr(plan, name), least)
+        return plan
+
+    def _default_draws(self) -> int:
+        return 200
+
+    def _run(self) -> Run:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return Run(seed, threads=self.threads, progress=self.progress)
+
+    def _fit(self, data: dict[str, np.ndarray], run: Run, notices: list[str]) -> Self:
+        plan, self._data, self._seed = self._plan(), data, int(run.seed)
+        # Chains take the cores, and LAPACK on several threads would round differently.
+        with threadpool_limits(1):
+            self._finish(chains.sample(self._model(), plan, run), notices)
+        for message in self.warnings_:
+            warnings.warn(message, DicastWarning, stacklevel=3)
+        return self
+
+    def _finish(self, draws: Draws, notices: list[str]) -> None:
+        self._draws, self._notices, model = draws, notices, self._model()
+        named = [model.named(row) for row in draws.hypers.reshape(-1, draws.hypers.shape[2])]
+        self.hyperparameters_ = self._in_own_units(
+            {
+                name: np.reshape([row[name] for row in named], draws.hypers.shape[:2])
+                for name in named[0]
+            }
+        )
+        traces = {**self.hyperparameters_, "log likelihood": draws.log_likelihood}
+        self._mixing = {name: mixing(trace) for name, trace in traces.items()}
+        rhats = {name: found.rhat for name, found in self._mixing.items() if found.rhat}
+        worst = max(rhats, key=rhats.__getitem__, default=None)
+        self.converged_ = worst is not None and rhats[worst] <= RHAT_LIMIT
+        doubt = "There were too few draws to check convergence. Ask for more draws."
+        if worst is not None:
+            doubt = (
+                f"The chains disagree on {quoted([worst])} (R-hat {rhats[worst]:.2f}, where up to "
+                f"{RHAT_LIMIT} is good). Predictions usually settle much sooner than "
+                "hyperparameters do. To rely on both, ask for more warmup and draws."
+            )
+        self.warnings_ = notices + [doubt] * (not self.converged_)
+
+    def _in_own_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
+        return draws
+
+    def _rows(self, table: Any, *, reset: bool) -> Floats:
+        """The table as numbers, checked against the fit's columns unless it is to `reset` them."""
+        if not reset:
+            check_is_fitted(self)
+        try:
+            rows = validate_data(
+                self, table, reset=reset, dtype=np.float64, ensure_all_finite=False
+            )
+        except ValueError as error:
+            if "convert" in str(error):
+                covariates(table)  # which names the column
+            raise InputError(str(error)) from None
+        if not np.isfinite(rows).all():
+            row, column = np.argwhere(~np.isfinite(rows))[0]
+            raise InputError(
+                f"X is missing (NaN) or infinite in row {row} (from 0) of column "
+                f"{quoted([self._columns()[column]])}. Drop the row or fill it in."
+            )
+        return np.asarray(rows)
+
+    def _columns(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
+
+    def _kept(self, model: LatentModel) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """The field's hyperparameters, the likelihood's and the noise, for each kept draw."""
+        for hypers, noise in zip(self._draws.kept_hypers, self._draws.kept_noise, strict=True):
+            yield *model.split(hypers), noise
+
+    def summary(self) -> Any:
+        """A Polars frame with each hyperparameter's mean, 90% interval, ESS and R-hat."""
+        import polars as pl
+
+        check_is_fitted(self)
+        rows = [
+            (name, *map(float, Estimate.of(draws.ravel())), *reversed(self._mixing[name]))
+            for name, draws in self.hyperparameters_.items()
+        ]
+        schema = dict.fromkeys(("mean", "low", "high", "ess", "rhat"), pl.Float64)
+        return pl.DataFrame(rows, {"hyperparameter": pl.String, **schema}, orient="row")
+
+    def log_evidence(self, runs: int = 400, *, seed: int = 0) -> Evidence:
+        """The log probability of the data with all else integrated out, to compare kernels by.
+
+        `dicast.mcmc.bayes_factor` takes two. The standard error falls with the root of `runs`.
+        """
+        check_is_fitted(self)
+        require_whole("runs", runs, 16)
+        run = Run(seed, threads=self.threads, progress=self.progress)
+        with threadpool_limits(1):
+            found = evidence.log_evidence(self._model(), self._draws, runs, run)
+        for message in found.warnings:
+            warnings.warn(message, DicastWarning, stacklevel=2)
+        return replace(found, value=found.value + self._log_jacobian())
+
+    def _log_jacobian(self) -> float:
+        """From the data as the model has them to the data as they were given."""
+        return 0.0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the fit and its data, completely or not at all, for `dicast.gp.load(path)`."""
+        check_is_fitted(self)
+        netcdf.replace_fit(Path(path).expanduser(), self._write, storage.read)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            name: str(value) if name == "kernel" else np.asarray(value).tolist()
+            for name, value in (self.get_params() | {"random_state": self._seed}).items()
+        }
+
+    def _write(self, path: Path) -> None:
+        names = [name for name in (*self._names, "feature_names_in_") if hasattr(self, name)]
+        about = {
+            "dicast_version": VERSION,
+            "estimator": type(self).__name__,
+            "settings": self._settings(),
+            "columns": self.n_features_in_,
+            "names": {name: list(map(_storable, getattr(self, name).tolist())) for name in names},
+            "notices": self._notices,
+        }
+        storage.write(path, storage.Stored(about, self._data, self._draws))
+
+    @classmethod
+    def _restored(cls, stored: storage.Stored) -> Self:
+        about, fitted = stored.about, cls(**stored.about["settings"])
+        for name in about["names"].keys() & {*cls._names, "feature_names_in_"}:
+            words = any(isinstance(each, str) for each in about["names"][name])
+            setattr(fitted, name, np.array(about["names"][name], object if words else None))
+        fitted.n_features_in_, fitted._seed = about["columns"], fitted.random_state
+        fitted._data = dict(stored.data)
+        fitted._finish(stored.draws, about["notices"])
+        return fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_draws")
+
+
+def as_columns(table: Any) -> Any:
+    """A series or a flat list as a table of one column."""
+    if hasattr(table, "to_frame"):
+        return table.to_frame()
+    return np.reshape(table, (-1, 1)) if np.ndim(table) == 1 else table
+
+
+def _storable(name: object) -> object:
+    return name if isinstance(name, str | int | float) else str(name)

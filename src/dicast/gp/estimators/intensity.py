@@ -1,0 +1,189 @@
+"""The log-Gaussian Cox process."""
+
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn.utils.validation import check_is_fitted
+
+from dicast.errors import InputError, counted, quoted, require_whole
+from dicast.gp import figures
+from dicast.gp.estimators.base import LatentGaussian, as_columns
+from dicast.gp.fields import anchors
+from dicast.gp.fields.base import Field
+from dicast.gp.fields.grid import Grid
+from dicast.gp.fields.points import Points
+from dicast.gp.kernels import Kernel, Stationary, make_kernel
+from dicast.gp.likelihoods.poisson import Poisson
+from dicast.gp.model import LatentModel
+from dicast.numerics.arrays import Floats, Integers
+from dicast.posterior import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CELLS, _MOST_CELLS = {1: 128, 2: 64}, {1: anchors.MOST_EXACT, 2: 256}
+_DRAWS = {1: 250, 2: 800}
+
+
+class GPIntensity(LatentGaussian):
+    """The rate of events in time or in a plane, whose log is a Gaussian process on a grid.
+
+    Args:
+        kernel: as for `GPClassifier`. In a plane it is a product over the two axes, and cannot be
+            linear or a sum.
+        window: where events were looked for, as (low, high) or ((low, high), (low, high)). The
+            default is the events' range, widened by their mean spacing.
+        cells: along each axis; by default 128 in time and 64 in a plane.
+        draws: by default 250 in time and 800 in a plane.
+
+    Attributes:
+        window_: axis x (low, high).
+        centres_: the cells' centres along each axis.
+        intensity_: the events a unit in each cell, as `mean`, and the `low` and `high` ends of
+            its 90% interval.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | str = "squared-exponential",
+        *,
+        window: Any = None,
+        cells: int | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int = 150,
+        random_state: Any = 0,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.kernel, self.window, self.cells = kernel, window, cells
+        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.random_state, self.threads, self.progress = random_state, threads, progress
+
+    def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
+        """X has a row for each event: its time, or its two coordinates."""
+        events = self._rows(as_columns(X), reset=True)
+        if (axes := events.shape[1]) > 2:
+            raise InputError(f"Events have one or two coordinates, but X has {axes} columns.")
+        cells = _CELLS[axes] if self.cells is None else self.cells
+        require_whole("cells", cells, 2)
+        if cells > _MOST_CELLS[axes]:
+            raise InputError(f"cells may be at most {_MOST_CELLS[axes]} here, not {cells:,}.")
+        data = {"events": events, "window": self._window(events), "cells": np.array([cells])}
+        return self._fit(data, self._run(), [])
+
+    def _window(self, events: Floats) -> Floats:
+        low, high = events.min(axis=0), events.max(axis=0)
+        if self.window is None:
+            if (flat := low == high).any():
+                name = quoted([self._columns()[flat.argmax()]])
+                raise InputError(f"All events have the same {name}, so give their window.")
+            margin = (high - low) / (len(events) - 1)
+            return np.column_stack([low - margin, high + margin])
+        try:
+            window = np.array(self.window, float).reshape(events.shape[1], 2)
+        except (TypeError, ValueError):
+            window = np.full((1, 2), np.nan)
+        if not (np.isfinite(window).all() and (window[:, 0] < window[:, 1]).all()):
+            raise InputError(
+                f"window must be a low and a higher end for each of {counted(len(low), 'column')}, "
+                f"not {self.window!r}."
+            )
+        return window
+
+    def _default_draws(self) -> int:
+        return _DRAWS[self.n_features_in_]
+
+    def _cells(self, places: Floats) -> Integers:
+        """Each place's cell."""
+        (low, high), count = self._data["window"].T, int(self._data["cells"][0])
+        if (outside := ((places < low) | (places > high)).any(axis=1)).any():
+            row = int(outside.argmax())
+            raise InputError(
+                f"Row {row} (from 0), at {places[row].tolist()}, is outside the window "
+                f"{self._data['window'].tolist()}. Fit with a wider window, or drop the row."
+            )
+        # The rounding keeps an event on a cell's edge in the same cell in any units.
+        index = np.round((places - low) / (high - low) * count, 7).astype(int).clip(max=count - 1)
+        return np.asarray(np.ravel_multi_index(tuple(index.T), (count,) * len(low)))
+
+    def _counts(self) -> Integers:
+        return np.bincount(
+            self._cells(self._data["events"]),
+            minlength=int(self._data["cells"][0]) ** self.n_features_in_,
+        )
+
+    def _likelihood(self) -> Poisson:
+        counts = self._counts()
+        return Poisson(counts, float(counts.mean()))
+
+    def _model(self) -> LatentModel:
+        kernel, count = make_kernel(self.kernel), int(self._data["cells"][0])
+        # The cells' centres, scaled as any inputs are.
+        axis = (np.arange(count) + 0.5 - count / 2) / count * self._span()
+        field: Field
+        if self.n_features_in_ == 1:
+            rows = axis[:, None]
+            chosen = anchors.spread_out(rows)
+            field = Points(
+                kernel, rows, (chosen, anchors.anchor_of(rows, chosen)), self._columns(), 0
+            )
+        elif isinstance(kernel, Stationary):
+            field = Grid(kernel, [axis, axis], self._columns())
+        else:
+            raise InputError(
+                f"In a plane the kernel cannot be {kernel}. Use a squared exponential or a Matern."
+            )
+        return LatentModel(field, self._likelihood())
+
+    def _span(self) -> float:
+        """The window's width in scaled units."""
+        return math.sqrt(12 / self.n_features_in_)
+
+    def _in_own_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
+        """Lengths are shares of the window."""
+        return {
+            name: each / (self._span() if name.startswith("length") else 1)
+            for name, each in draws.items()
+        }
+
+    def _cell_size(self) -> float:
+        return float(np.prod(np.diff(self._data["window"]) / self._data["cells"][0]))
+
+    def _log_jacobian(self) -> float:
+        """From the cells' counts to the density of the events themselves."""
+        counts = self._counts()
+        return float(gammaln(counts + 1).sum() - counts.sum() * math.log(self._cell_size()))
+
+    def _finish(self, draws: Any, notices: list[str]) -> None:
+        super()._finish(draws, notices)
+        model, likelihood, count = self._model(), self._likelihood(), int(self._data["cells"][0])
+        rates = [
+            likelihood.rates(model.field.root(logs).times(noise), own)
+            for logs, own, noise in self._kept(model)
+        ]
+        self.window_ = self._data["window"]
+        self.centres_ = [
+            low + (np.arange(count) + 0.5) / count * (high - low) for low, high in self.window_
+        ]
+        grids = np.reshape(rates, (len(rates), *[count] * self.n_features_in_))
+        self.intensity_ = Estimate.of(grids / self._cell_size())
+
+    def predict(self, X: Any) -> Floats:  # noqa: N803
+        """The mean intensity at places inside the window."""
+        return self.predict_band(X).mean
+
+    def predict_band(self, X: Any) -> Estimate:  # noqa: N803
+        """That `mean`, and the `low` and `high` ends of its 90% interval."""
+        cells = self._cells(self._rows(as_columns(X), reset=False))
+        return Estimate._make(part.ravel()[cells] for part in self.intensity_)
+
+    def plot(self) -> "Figure":
+        """The intensity with its 90% band, and the events."""
+        check_is_fitted(self)
+        events, columns = self._data["events"], self._columns()
+        if len(columns) == 1:
+            return figures.curve(self.centres_[0], self.intensity_, events[:, 0], columns[0])
+        return figures.maps(self.intensity_, self.window_, events, columns)

@@ -1,0 +1,87 @@
+"""Ordinal regression."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dicast.errors import InputError, quoted
+from dicast.gp import figures
+from dicast.gp.estimators.supervised import Supervised
+from dicast.gp.kernels import Kernel
+from dicast.gp.likelihoods.ordinal import Ordinal
+from dicast.numerics.arrays import Floats, Integers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class GPOrdinalRegressor(Supervised):
+    """Grades from one Gaussian process and sampled thresholds (Chu and Ghahramani, 2005).
+
+    Args:
+        classes: the grades from the lowest to the highest, unused ones too. Numbers need not be
+            declared. The other arguments are those of `GPClassifier`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | str = "squared-exponential",
+        *,
+        classes: Sequence[Any] | None = None,
+        inducing: int | None = None,
+        latent_update: str = "hmc",
+        hyper_update: str = "surrogate",
+        chains: int = 4,
+        draws: int = 200,
+        warmup: int = 120,
+        random_state: Any = 0,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.kernel, self.classes, self.inducing = kernel, classes, inducing
+        self.latent_update, self.hyper_update = latent_update, hyper_update
+        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.random_state, self.threads, self.progress = random_state, threads, progress
+
+    def _classes(self, labels: np.ndarray) -> np.ndarray:
+        if self.classes is not None:
+            if isinstance(self.classes, str) or len(set(self.classes)) < len(self.classes):
+                raise InputError(f"classes must list each grade once, not {self.classes!r}.")
+            return np.array(self.classes)
+        found = np.unique(labels)
+        if any(isinstance(grade, str) for grade in found.tolist()):
+            raise InputError(
+                f"The grades {quoted(found)} are not numbers, so their order is not known. Declare "
+                "the classes from the lowest grade to the highest."
+            )
+        if len(found) > 0.6 * len(labels) and (found % 1 != 0).any():
+            raise InputError(
+                f"y looks continuous, with {len(found):,} values in {len(labels):,} rows. Round it "
+                "to grades, or declare the classes."
+            )
+        return found
+
+    def _likelihood(self, codes: Integers) -> Ordinal:
+        return Ordinal(codes, len(self.classes_))
+
+    def predict(self, X: Any) -> np.ndarray:  # noqa: N803
+        """The median grade, which has the least expected absolute error."""
+        codes = medians(self.predict_proba(X))
+        return np.asarray(self.classes_[codes])
+
+    def plot(self, columns: Sequence[str | int] | None = None) -> "Figure":
+        """The mean grade along each of some columns, with the others at their medians."""
+        profiles = self._profiles(columns, lambda chances: chances @ self._grades()[:, None])
+        return figures.profiles(profiles, "mean grade", ["mean grade"])
+
+    def _grades(self) -> Floats:
+        """The classes' values, or their ranks from 1 if they are not numbers."""
+        try:
+            return np.array(self.classes_, float)
+        except ValueError:
+            return np.arange(1.0, len(self.classes_) + 1)
+
+
+def medians(probabilities: Floats) -> Integers:
+    return np.asarray((probabilities.cumsum(axis=1) < 0.5).sum(axis=1))

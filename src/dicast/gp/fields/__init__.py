@@ -1,0 +1,1 @@
+"""Priors over latent values: at any points, on a grid, and along a chain."""

@@ -1,0 +1,133 @@
+"""A Gaussian process at any points: exact, or through fewer inducing points.
+
+Its values at some anchors are L v, with L the Cholesky factor of their covariance. The exact form
+has an anchor at each distinct row. In the other, a row's value is its mean given the anchors.
+
+Anchors come in an order that spreads the first ones out. A smooth function is often fixed by those,
+to within the jitter or little more; the rest of L is then never worked out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from dicast.gp.fields.triangles import Precision, Triangle, cholesky
+from dicast.gp.kernels import Kernel, Pairs
+from dicast.numerics.arrays import Floats, Integers
+
+_JITTER, _NEGLIGIBLE = 1e-7, 1e-5  # shares of the mean variance
+_LEADING_SHARE, _FEWEST_ANCHORS = 0.45, 60  # where it pays to look for such a shortcut
+_RUN = 6  # anchors in a row that add nothing, after which all others are checked
+
+
+@dataclass(frozen=True)
+class ExactRoot:
+    anchors: Triangle
+    anchor_of: Integers  # row
+
+    def times(self, noise: Floats) -> Floats:
+        return self.anchors.times(noise)[self.anchor_of]
+
+    def times_transposed(self, values: Floats) -> Floats:
+        sums = np.column_stack([self._by_anchor(column) for column in values.T])
+        return self.anchors.times(sums, True)
+
+    def factor(self, weights: Floats) -> Precision:
+        scaled = self.anchors.lower * np.sqrt(self._by_anchor(weights))[:, None]
+        square = lapack.dlauum(scaled, lower=1, overwrite_c=1)[0]
+        return Precision(Triangle(cholesky(square, 1.0)), weights)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.anchors.lower[self.anchor_of]
+
+    def _by_anchor(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.anchor_of, values), float)
+
+
+@dataclass(frozen=True)
+class LowRankRoot:
+    anchors: Triangle
+    cross: Floats  # row x anchor: their covariance
+    size: int  # of the noise, whose rows past these anchors have no effect
+
+    def times(self, noise: Floats) -> Floats:
+        return self.cross @ self.anchors.solve(noise[: self.cross.shape[1]], True)
+
+    def times_transposed(self, values: Floats) -> Floats:
+        image = np.zeros((self.size, values.shape[1]))
+        image[: self.cross.shape[1]] = self.anchors.solve(self.cross.T @ values)
+        return image
+
+    def factor(self, weights: Floats) -> Precision:
+        scaled = self.cross * np.sqrt(weights)[:, None]
+        square = self.anchors.solve(self.anchors.solve(scaled.T @ scaled).T)
+        return Precision(Triangle(cholesky(square, 1.0)), weights)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.anchors.solve(self.cross.T).T
+
+
+class Points:
+    """`offset` is the standard deviation of a constant that is added to the function.
+
+    `anchor_of` gives each row's anchor in the exact form. `whole` forbids the shortcut.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        rows: Floats,
+        anchors: tuple[Floats, Integers | None],
+        columns: Sequence[str],
+        offset: float,
+        *,
+        whole: bool = False,
+    ) -> None:
+        self.kernel, self._variance = kernel, offset**2
+        self.anchors, self._anchor_of = anchors
+        self._among, self._cross = Pairs(self.anchors, self.anchors), Pairs(rows, self.anchors)
+        self.shape = len(rows), len(self.anchors)
+        self.prior, self.names = kernel.prior(rows.shape[1]), kernel.names(columns)
+        few = whole or len(self.anchors) < _FEWEST_ANCHORS
+        self._leading = 0 if few else int(_LEADING_SHARE * len(self.anchors))
+
+    def root(self, logs: Floats) -> ExactRoot | LowRankRoot:
+        triangle, size = self._triangle(logs), len(self.anchors)
+        if self._anchor_of is not None and len(triangle.lower) == size:
+            return ExactRoot(triangle, self._anchor_of)
+        cross = self._covariance(logs, self._cross.part(None, len(triangle.lower)))
+        return LowRankRoot(triangle, cross, size)
+
+    def conditional(self, logs: Floats, noise: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+        """The mean and standard deviation at new rows, which `pairs` joins to the anchors."""
+        loadings, left = self._given(self._triangle(logs), logs, pairs)
+        return loadings.T @ noise[: len(loadings)], np.sqrt(np.maximum(left, 0))
+
+    def _triangle(self, logs: Floats) -> Triangle:
+        """Of all the anchors, or of the first few if they fix the others."""
+        variance = self.kernel.diagonal(logs, self.anchors).mean() + self._variance
+        if leading := self._leading:
+            block = self._covariance(logs, self._among.part(leading, leading))
+            lower = cholesky(block.T, _JITTER * variance)
+            telling = np.flatnonzero(~(lower.diagonal() ** 2 < _NEGLIGIBLE * variance))
+            if (rank := telling.max(initial=0) + 1 + _RUN) <= leading:
+                triangle = Triangle(np.asfortranarray(lower[:rank, :rank]))
+                if self._given(triangle, logs, self._among)[1].max() < _NEGLIGIBLE * variance:
+                    return triangle
+        return Triangle(cholesky(self._covariance(logs, self._among).T, _JITTER * variance))
+
+    def _given(self, triangle: Triangle, logs: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Anchor x row: the loadings on the noise; and each row's variance that is left."""
+        loadings = triangle.solve(self._covariance(logs, pairs.part(None, len(triangle.lower))).T)
+        prior = self.kernel.diagonal(logs, pairs.first) + self._variance
+        return loadings, prior - np.einsum("an,an->n", loadings, loadings)
+
+    def _covariance(self, logs: Floats, pairs: Pairs) -> Floats:
+        matrix = self.kernel.matrix(logs, pairs)
+        matrix += self._variance
+        return matrix

@@ -1,0 +1,1 @@
+"""How data depend on latent values. Each likelihood is one file."""

@@ -1,0 +1,1 @@
+"""The one sampler of all latent Gaussian models."""

@@ -1,0 +1,93 @@
+"""A normal stand-in for the likelihood, and the approximate posterior that it gives.
+
+Under it the field's noise is v = C^-T (centre + u), with u standard normal whatever the
+hyperparameters. The sampler only changes variables by that, so it stays exact however poor the
+stand-in is. The better it is, the nearer u is to independent noise, and the faster all mixes.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dicast.gp.fields.base import Root
+from dicast.gp.likelihoods.base import Likelihood
+from dicast.gp.model import LatentModel
+from dicast.numerics.arrays import Floats
+
+_NUDGE = 1e-5
+
+
+class Sites(NamedTuple):
+    """A second-order expansion of the log likelihood. A mean of several is one too."""
+
+    values: Floats  # row x output: where it is taken
+    own: Floats
+    gradient: Floats
+    weights: Floats  # row: the curvature
+    coupling: Floats  # row x output x own: the derivative of the gradient
+
+    @classmethod
+    def at(cls, likelihood: Likelihood, values: Floats, own: Floats) -> "Sites":
+        gradient = likelihood.value_and_gradient(values, own)[1]
+        coupling = np.empty((*values.shape, len(own)))
+        for index, nudge in enumerate(_NUDGE * np.eye(len(own))):
+            moved = likelihood.value_and_gradient(values, own + nudge)[1]
+            coupling[..., index] = (moved - gradient) / _NUDGE
+        return cls(values, own, gradient, likelihood.curvature(values, own) + 1e-12, coupling)
+
+
+class Approximation:
+    def __init__(self, root: Root, sites: Sites) -> None:
+        self.root, self.sites, self.factor = root, sites, root.factor(sites.weights)
+        self.log_volume = -sites.values.shape[1] * self.factor.log_determinant
+        """The log Jacobian from u to v."""
+        pull = self.factor.weights[:, None] * sites.values + sites.gradient
+        self._centre = self.factor.solve(root.times_transposed(pull))
+
+    @cached_property
+    def _drift(self) -> Floats:
+        """Row x (output and own): how the centre moves with the likelihood's own parameters."""
+        share = (self.factor.weights / self.sites.weights)[:, None]
+        pull = share * self.sites.coupling.reshape(len(share), -1)
+        return self.factor.solve(self.root.times_transposed(pull))
+
+    @cached_property
+    def _response(self) -> tuple[Floats, Floats]:
+        noise = self.factor.solve_transposed(self._drift)
+        return np.ascontiguousarray(noise), np.ascontiguousarray(self.root.times(noise))
+
+    def response(self, shift: Floats) -> tuple[Floats, Floats]:
+        """How the noise and the values move with a `shift` of those parameters, while u stays."""
+        return _along(self._response[0], shift), _along(self._response[1], shift)
+
+    def centre(self, own: Floats) -> Floats:
+        return (
+            self._centre + _along(self._drift, own - self.sites.own) if len(own) else self._centre
+        )
+
+    def noise(self, residual: Floats, own: Floats) -> Floats:
+        return self.factor.solve_transposed(self.centre(own) + residual)
+
+    def residual(self, noise: Floats, own: Floats) -> Floats:
+        return self.factor.times_transposed(noise) - self.centre(own)
+
+
+def _along(slopes: Floats, shift: Floats) -> Floats:
+    return np.asarray(np.dot(slopes.reshape(-1, len(shift)), shift)).reshape(len(slopes), -1)
+
+
+def towards_mode(model: LatentModel, near: Approximation, steps: int) -> Approximation:
+    """Laplace's approximation, by so many of Newton's `steps` from the mean of `near`."""
+    root, own = near.root, near.sites.own
+
+    def height(noise: Floats) -> float:
+        return model.log_joint(noise, root.times(noise), own)
+
+    noise = np.zeros(model.noise_shape)
+    for _ in range(steps):
+        move, before = near.noise(np.zeros(1), own) - noise, height(noise)
+        halves = (noise + move / 2**power for power in range(30))
+        noise = next((trial for trial in halves if height(trial) >= before), noise)
+        near = Approximation(root, Sites.at(model.likelihood, root.times(noise), own))
+    return near

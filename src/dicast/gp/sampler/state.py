@@ -1,0 +1,47 @@
+"""Where a chain is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from dicast.gp.fields.base import Root
+from dicast.gp.model import LatentModel
+from dicast.gp.sampler.approximation import Approximation, Sites, towards_mode
+from dicast.numerics.arrays import Floats
+
+_NEWTON_STEPS = 2
+
+
+@dataclass(frozen=True)
+class Place:
+    """The field's hyperparameters, and the costly things that depend on them alone."""
+
+    model: LatentModel
+    sites: Sites
+    logs: Floats
+
+    @cached_property
+    def root(self) -> Root:
+        return self.model.field.root(self.logs)
+
+    @cached_property
+    def near(self) -> Approximation:
+        return Approximation(self.root, self.sites)
+
+    @cached_property
+    def laplace(self) -> Approximation:
+        return towards_mode(self.model, self.near, _NEWTON_STEPS)
+
+
+class State(NamedTuple):
+    place: Place
+    own: Floats
+    noise: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, place: Place, own: Floats, noise: Floats) -> "State":
+        return cls(place, own, noise, place.root.times(noise))
+
+    def log_joint(self) -> float:
+        return self.place.model.log_joint(self.noise, self.values, self.own)

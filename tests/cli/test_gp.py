@@ -1,0 +1,80 @@
+import io
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import dicast
+from dicast.cli import run
+
+QUICK = ["--chains", "1", "--warmup", "20", "--draws", "20"]
+X = np.random.default_rng(0).normal(size=40)
+TABLE = pl.DataFrame(
+    {"id": [f"={row}" for row in range(40)], "size": X, "y": np.where(X > 0, "10", "9")}
+)
+
+
+@pytest.fixture
+def gp(tmp_path, capsys):
+    def command(name, table, *options):
+        path = tmp_path / "table.csv"
+        path.write_text(table if isinstance(table, str) else table.write_csv())
+        status = run(["gp", name, str(path), *QUICK, *map(str, options)])
+        return status, *capsys.readouterr()
+
+    return command
+
+
+def printed(text):
+    return pl.read_csv(io.StringIO(text))
+
+
+def test_classify_writes_a_folder_and_scores_the_rows_that_it_did_not_see(gp, tmp_path):
+    table = TABLE.with_columns(split=pl.Series(["train"] * 30 + ["test"] * 10))
+    text = table.write_csv(separator=";", decimal_comma=True)
+    out = tmp_path / "out"
+    status, said, _ = gp("classify", text, "--out", out, "--abstain", 0.1, "--costs", "0,1,1,0")
+    assert (status, "on 30 rows of 1 column: 'size'" in said) == (0, True)
+    found = pl.read_csv(out / "predictions.csv")
+    assert found["item"][0] == "'=0"
+    assert (found["decision"].is_null() == (found["confidence"] < 0.9)).all()
+    accuracy = (found["label"] == TABLE["y"].cast(int))[30:].mean()
+    assert json.loads((out / "gp.json").read_text())["scores"]["accuracy"] == accuracy >= 0.8
+    assert (out / "plot.png").read_bytes().startswith(b"\x89PNG")
+    np.testing.assert_allclose(
+        dicast.gp.load(out).predict_proba(TABLE["size"].to_frame())[:, 0], found["p_10"]
+    )
+
+
+def test_ordinal_predicts_another_table_in_numeric_order(gp, tmp_path):
+    (tmp_path / "new.csv").write_text("note,size\na,-2\nb,2\n")
+    found = printed(gp("ordinal", TABLE, "--predict", tmp_path / "new.csv")[1])
+    assert found.columns == ["row", "label", "expected_grade", "p_9", "p_10"]
+    assert found["label"].to_list() == [9, 10]
+
+
+def test_intensity_and_volatility(gp):
+    found = printed(gp("intensity", TABLE["size"].to_frame(), "--window", "-4,4", "--cells", 8)[1])
+    assert found["intensity"].sum() == pytest.approx(40, rel=0.25)
+    found = printed(gp("volatility", TABLE, "--columns", "size", "--test", 5)[1])
+    assert [found[name].count() for name in ("volatility", "forecast", "log_density")] == [35, 6, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "options", "message"),
+    [
+        ("classify", "a,b,y\n1,2,p\n3,NA,q\n", [], "'NA' at line 3, column 'b'"),
+        ("classify", "a,b,y\n1,2,p\n,4,q\n", [], "no value at line 3, column 'a'"),
+        ("classify", 'a,y\n"1,234",p\n2,q\n', [], "'1,234' at line 2"),
+        ("classify", "a,b\n1,2\n", [], "--target"),
+        ("classify", TABLE, ["--costs", "0,1,1"], "2 x 2"),
+        ("classify", TABLE, ["--target", "size"], "measurements"),
+        ("ordinal", "a,y\n1,low\n2,high\n", [], "--classes"),
+        ("intensity", "a,b,c\n1,2,3\n", [], "--columns"),
+        ("volatility", "0.1\n0.2\n", [], "header"),
+    ],
+)
+def test_bad_input_exits_with_2(gp, name, table, options, message):
+    status, _, said = gp(name, table, *options)
+    assert (status, message in said) == (2, True), said

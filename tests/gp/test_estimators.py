@@ -1,0 +1,175 @@
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.utils.estimator_checks import check_estimator
+from support import SHARED, needs_shared
+
+import dicast
+from dicast.gp import GPClassifier, GPIntensity, GPOrdinalRegressor, GPVolatility, Linear, Matern
+from dicast.gp.fields import anchors
+
+pytestmark = pytest.mark.filterwarnings("ignore::dicast.DicastWarning")
+
+QUICK = {"chains": 1, "warmup": 30, "draws": 40, "progress": False}
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "gp-format-1"
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(60, 2))
+SIGNAL = 4 * np.sin(2 * X[:, 0]) + RNG.normal(size=60)
+FRAME = pd.DataFrame(X, columns=["$a$", "b"])
+EVENTS = np.concatenate([RNG.uniform(0, 5, 200), RNG.uniform(5, 10, 25)])
+RETURNS = RNG.normal(size=300) * np.repeat([1, 5, 1], 100)
+FITS = {
+    "classifier": (
+        GPClassifier(Matern() + Linear(), **QUICK),
+        FRAME,
+        np.where(SIGNAL > 0, "up", "down"),
+    ),
+    "ordinal": (GPOrdinalRegressor(**QUICK), X, np.digitize(SIGNAL, [-2, 0, 2])),
+    "time": (GPIntensity(window=(0, 10), cells=20, **QUICK), EVENTS, None),
+    "plane": (GPIntensity(cells=8, **QUICK), np.column_stack([EVENTS, EVENTS[::-1] % 1]), None),
+    "volatility": (GPVolatility(**QUICK), RETURNS, None),
+}
+
+
+def fitted(name):
+    model, rows, labels = FITS[name]
+    return model if hasattr(model, "converged_") else model.fit(rows, labels)
+
+
+def outputs(model, rows):
+    return getattr(model, "predict_proba", model.predict)(rows)
+
+
+@pytest.mark.parametrize("kind", [GPClassifier, GPOrdinalRegressor])
+def test_scikit_learns_checks(kind):
+    unordered = "The check's classes have no order, or it expects the likeliest and not the median."
+    excused = ("check_classifiers_train", "check_classifiers_classes")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check_estimator(
+            kind(chains=1, warmup=3, draws=3, progress=False),
+            expected_failed_checks=dict.fromkeys(excused * (kind is GPOrdinalRegressor), unordered),
+        )
+
+
+def test_each_model_learns_what_is_there():
+    new = np.column_stack([[-0.8, 0.8], [0, 0]])
+    assert fitted("classifier").predict(pd.DataFrame(new, columns=FRAME.columns)).tolist() == [
+        "down",
+        "up",
+    ]
+    assert fitted("ordinal").predict(new).tolist() == [0, 3]
+    _, low, high = fitted("time").predict_band([2, 8])
+    assert low[0] < 40 < high[0]
+    assert low[1] < 5 < high[1] < 15
+    plane = fitted("plane")
+    assert plane.intensity_.mean.mean() * np.diff(plane.window_).prod() == pytest.approx(
+        225, rel=0.1
+    )
+    assert plane.intensity_.mean[:3].mean() > 4 * plane.intensity_.mean[5:].mean()
+    volatility = fitted("volatility")
+    np.testing.assert_allclose(
+        volatility.volatility_.mean.reshape(3, -1).mean(axis=1), [1, 5, 1], rtol=0.3
+    )
+    assert (
+        volatility.forecast([9, -9, 9]) > 2 * volatility.forecast() == 2 * volatility.predict([9])
+    )
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_stored_fit_predicts_and_plots_as_it_did(name, tmp_path):
+    model, rows = fitted(name), FITS[name][1][:20]
+    model.save(tmp_path / "fit.nc")
+    loaded = dicast.gp.load(tmp_path)
+    np.testing.assert_allclose(outputs(loaded, rows), outputs(model, rows))
+    assert loaded.summary().equals(model.summary())
+    figure = loaded.plot()
+    assert any(axes.collections or axes.images for axes in figure.axes)
+    with pytest.raises(dicast.InputError, match=r"dicast\.gp\.load"):
+        dicast.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_fits_of_format_1_predict_what_they_did(name):
+    """Users have files like these. Never write them again: add new ones for a new format."""
+    expected = pl.read_csv(FIXTURES / "predictions.csv").filter(fit=name)["value"]
+    found = outputs(dicast.gp.load(FIXTURES / f"{name}.nc"), FITS[name][1][:3])
+    np.testing.assert_allclose(found.ravel(), expected, rtol=0.02, atol=0.01)
+
+
+def test_units_constant_columns_and_threads_change_nothing():
+    def chances(rows, threads):
+        model = GPClassifier("matern32-ard", **QUICK | {"chains": 2, "warmup": 10, "draws": 10})
+        return model.set_params(threads=threads).fit(rows, SIGNAL > 0).predict_proba(rows)
+
+    changed = np.column_stack([X * [1e-9, 1e12] + [0, 3e12], np.full(60, 0.1)])
+    np.testing.assert_allclose(chances(changed, 2), chances(X, 1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [X[:4].repeat(15, axis=0), np.ones((60, 3)), RNG.normal(size=(60, 3000)), X ** [1, 101]],
+    ids=["duplicates", "constant", "wide", "outliers"],
+)
+def test_awkward_rows_give_probabilities(rows):
+    chances = GPClassifier(**QUICK).fit(rows, np.arange(60) % 4 == 0).predict_proba(rows)
+    assert chances[:, 1].mean() == pytest.approx(0.25, abs=0.1)
+
+
+def test_past_the_size_inducing_points_take_over_and_say_so(monkeypatch):
+    monkeypatch.setattr(anchors, "MOST_EXACT", 50)
+    monkeypatch.setattr(anchors, "INDUCING", 25)
+    with pytest.warns(dicast.DicastWarning, match="25 inducing points"):
+        model = GPOrdinalRegressor(**QUICK).fit(*FITS["ordinal"][1:])
+    assert np.abs(model.predict_proba(X) - fitted("ordinal").predict_proba(X)).mean() < 0.06
+
+
+def test_the_evidence_prefers_the_kernel_that_can_bend():
+    bent, straight = (
+        GPClassifier(kernel, **QUICK).fit(X[:, :1], X[:, 0] ** 2 > 0.5).log_evidence(32)
+        for kernel in ("matern52", "linear")
+    )
+    assert dicast.mcmc.bayes_factor(bent, straight).log_value > 10
+
+
+def test_decisions_follow_costs_and_abstain():
+    model = fitted("classifier")
+    up = model.predict_proba(FRAME)[:, 1]
+    assert ((model.decide(FRAME, [[0, 1], [9, 0]]) == "up") == (up > 0.1)).all()
+    unanswered = np.array([each is None for each in model.decide(FRAME, abstain=0.2)])
+    assert unanswered.any()
+    assert (unanswered == (abs(up - 0.5) < 0.3)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "labels", "message"),
+    [
+        (GPClassifier(), FRAME.mask(X[7, 1] == FRAME), SIGNAL > 0, "row 7 .* column 'b'"),
+        (GPClassifier(), FRAME.assign(b="x"), SIGNAL > 0, "Column 'b'"),
+        (GPClassifier(), X[:3], ["a", None, "b"], "y is missing .* row 1"),
+        (GPClassifier(), X[:2], [1, 1], "1 class"),
+        (GPClassifier(hyper_update="best"), X, SIGNAL > 0, "surrogate"),
+        (GPOrdinalRegressor(), X[:2], ["low", "high"], "Declare the classes"),
+        (GPOrdinalRegressor(classes=[1, 2]), X[:2], [1, 3], "'3', which is not among"),
+        (GPIntensity(window=(0, 5)), EVENTS, None, "Row 200 .* outside the window"),
+        (GPIntensity(window=(5, 0)), EVENTS, None, "a low and a higher end"),
+        (GPIntensity("linear"), X, None, "In a plane"),
+        (GPVolatility(), np.zeros(50), None, "not all the same"),
+    ],
+)
+def test_bad_input_names_its_fault(model, rows, labels, message):
+    with pytest.raises(dicast.InputError, match=message):
+        model.fit(rows, labels)
+
+
+@needs_shared
+def test_pimas_log_loss():
+    table = pl.read_csv(SHARED / "data/gaussian/pima/pima.csv")
+    train, test = table.partition_by("split", include_key=False)
+    model = GPClassifier(**QUICK | {"draws": 100}).fit(train.drop("y"), train["y"])
+    chances = model.predict_proba(test.drop("y"))[np.arange(len(test)), test["y"]]
+    assert -np.log(chances).mean() < 0.445

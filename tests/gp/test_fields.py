@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process import kernels as peers
+
+from dicast import InputError
+from dicast.gp.fields.anchors import anchor_of, choose_anchors
+from dicast.gp.fields.grid import Grid
+from dicast.gp.fields.markov import Markov
+from dicast.gp.fields.points import Points
+from dicast.gp.fields.triangles import cholesky
+from dicast.gp.kernels import Pairs, make_kernel
+
+RNG = np.random.default_rng(0)
+ROWS, LINE = RNG.normal(size=(12, 2)), np.linspace(-2, 2, 150)[:, None]
+AXES = [np.linspace(0, 1, 3), np.linspace(0, 2, 4)]
+CELLS = np.array([[x, y] for x in AXES[0] for y in AXES[1]])
+
+
+def points(kernel, rows, inducing=None):
+    anchors = choose_anchors(rows, inducing, RNG)
+    return Points(make_kernel(kernel), rows, (anchors, anchor_of(rows, anchors)), "ab", 0.0)
+
+
+@pytest.mark.parametrize(
+    ("field", "hypers", "covariance"),
+    [
+        (points("squared-exponential", ROWS), [2, 0.7], 4 * peers.RBF(0.7)(ROWS)),
+        (points("matern12", ROWS[[0, 1, 1]]), [1, 2], peers.Matern(2, nu=0.5)(ROWS[[0, 1, 1]])),
+        (points("matern32-ard", ROWS), [1, 0.5, 3], peers.Matern([0.5, 3], nu=1.5)(ROWS)),
+        (
+            points("linear + Matern52", ROWS),
+            [3, 1, 2],
+            9 * ROWS @ ROWS.T + peers.Matern(2, nu=2.5)(ROWS),
+        ),
+        (points("squared-exponential", LINE), [1, 0.5], peers.RBF(0.5)(LINE)),
+        (points("squared-exponential", LINE), [1, 0.02], peers.RBF(0.02)(LINE)),
+        (points("linear", ROWS, inducing=4), [1], ROWS @ ROWS.T),
+        (
+            Grid(make_kernel("squared-exponential-ard"), AXES, "ab"),
+            [2, 1, 3],
+            4 * peers.RBF([1, 3])(CELLS),
+        ),
+        (Markov(9), [4], peers.Matern(4, nu=0.5)(np.arange(9.0)[:, None])),
+    ],
+)
+def test_roots_give_scikit_learns_covariance_and_factors_their_precision(field, hypers, covariance):
+    root, identity = field.root(np.log(hypers)), np.eye(field.shape[1])
+    matrix = root.times(identity)
+    np.testing.assert_allclose(matrix @ matrix.T, covariance, atol=2e-5 * covariance.max())
+    np.testing.assert_allclose(root.times_transposed(np.eye(len(matrix))), matrix.T, atol=1e-9)
+    factor = root.factor(np.linspace(0.1, 1, len(matrix)))
+    precision, upper = (
+        identity + matrix.T * factor.weights @ matrix,
+        factor.times_transposed(identity),
+    )
+    np.testing.assert_allclose(upper.T @ upper, precision, atol=1e-5)
+    np.testing.assert_allclose(factor.solve(upper.T), identity, atol=1e-8)
+    np.testing.assert_allclose(factor.solve_transposed(upper), identity, atol=1e-8)
+    assert factor.log_determinant == pytest.approx(np.linalg.slogdet(precision)[1] / 2, abs=1e-5)
+
+
+def test_only_a_smooth_function_takes_the_shortcut():
+    field = points("squared-exponential", LINE)
+    smooth, rough = (len(field.root(np.log([1, each])).anchors.lower) for each in (0.5, 0.02))
+    assert (smooth < 30, rough) == (True, 150)
+
+
+def test_new_rows_get_the_conditional_mean_and_variance():
+    field, logs, new = points("matern52", ROWS), np.zeros(2), RNG.normal(size=(3, 2))
+    noise, kernel = RNG.normal(size=(12, 1)), peers.Matern(nu=2.5)
+    weights = np.linalg.solve(kernel(ROWS), kernel(ROWS, new)).T
+    mean, sd = field.conditional(logs, noise, Pairs(new, field.anchors))
+    np.testing.assert_allclose(mean, weights @ field.root(logs).times(noise), atol=1e-3)
+    np.testing.assert_allclose(sd**2, 1 - (weights * kernel(new, ROWS)).sum(axis=1), atol=1e-4)
+
+
+def test_a_singular_matrix_still_has_a_factor():
+    lower = cholesky(np.ones((4, 4)), 0.0)
+    np.testing.assert_allclose(lower @ lower.T, 1.0, atol=1e-9)
+
+
+def test_an_unknown_kernel_lists_the_names():
+    with pytest.raises(InputError, match="matern32-ard"):
+        make_kernel("linear+rbf")

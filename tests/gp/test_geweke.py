@@ -1,0 +1,167 @@
+"""Geweke's test of every likelihood, field and update, as many short and independent chains.
+
+Each starts at an exact draw of the hyperparameters, the latent values and the data, and alternates
+sweeps with new data. A correct sweep keeps that joint distribution, so no statistic may drift.
+"""
+
+import numpy as np
+import pytest
+
+from dicast.gp.fields.anchors import anchor_of
+from dicast.gp.fields.grid import Grid
+from dicast.gp.fields.markov import Markov
+from dicast.gp.fields.points import Points
+from dicast.gp.kernels import Linear, Matern, SquaredExponential
+from dicast.gp.likelihoods.categorical import Categorical
+from dicast.gp.likelihoods.ordinal import Ordinal
+from dicast.gp.likelihoods.poisson import Poisson
+from dicast.gp.likelihoods.warped import Warped, warp
+from dicast.gp.model import LatentModel
+from dicast.gp.sampler import approximation, holding, hyper, latent
+from dicast.gp.sampler.approximation import Sites
+from dicast.gp.sampler.chains import Adaptation, Chain, Plan
+from dicast.gp.sampler.state import Place, State
+from dicast.numerics.variates import draw_rows
+
+LIMIT = 4.0  # standard errors
+ROWS = np.array([[-1.0], [-0.4], [0.1], [0.1], [0.7], [1.3]])
+NONE = np.zeros(len(ROWS), int)
+
+
+def points(kernel, inducing=None):
+    anchors = np.unique(ROWS, axis=0) if inducing is None else np.array(inducing)
+    return Points(kernel, ROWS, (anchors, anchor_of(ROWS, anchors)), ["x"], 1.0)
+
+
+def classes(kind, count):
+    def simulate(values, own, rng):
+        return kind(draw_rows(rng, kind(NONE, count).probabilities(values, own)), count)
+
+    return kind(NONE, count), simulate
+
+
+def counts(values, own, rng):
+    return Poisson(rng.poisson(COUNTS.rates(values, own)), 1.0)
+
+
+def returns(values, own, rng):
+    return Warped(rng.normal(own[0], warp(values[:, 0], own)[0]))
+
+
+COUNTS = Poisson(NONE, 1.0)
+SMALL_GRID = Grid(Matern(1.5, ard=True), [ROWS[:2, 0], ROWS[3:, 0]], ["x", "y"])
+# A rate of exp(50) is a draw of the usual prior that no counter could hold.
+SMALL_GRID.prior = SMALL_GRID.prior._replace(mean=np.array([-0.5, 0, 0]), lower=np.eye(3) / 2)
+MODELS = {
+    "two classes": (points(SquaredExponential()), *classes(Categorical, 2)),
+    "three classes, low rank": (
+        points(Matern() + Linear(), [[-0.8], [0.0], [1.0]]),
+        *classes(Categorical, 3),
+    ),
+    "grades": (points(Matern(0.5)), *classes(Ordinal, 4)),
+    "counts on a grid": (SMALL_GRID, COUNTS, counts),
+    "returns": (Markov(len(ROWS)), Warped(1.0 * NONE), returns),
+}
+
+
+def drift(name, latent="hmc", hyper="surrogate", replicates=120, sweeps=3):
+    """The largest z-score of any statistic's mean change."""
+    field, likelihood, simulate = MODELS[name]
+    rng, model, changes = np.random.default_rng(0), LatentModel(field, likelihood), []
+    shape, prior = (len(ROWS), likelihood.outputs), model.prior
+    # Any approximation must do, so this one is arbitrary.
+    coupling = rng.normal(0, 0.2, (*shape, len(likelihood.prior.mean)))
+    weights = rng.uniform(0.1, 0.6, len(ROWS))
+    sites = Sites(rng.normal(size=shape), likelihood.prior.mean, np.zeros(shape), weights, coupling)
+
+    def statistics(state):
+        white = prior.white(np.concatenate([state.place.logs, state.own]))
+        height = state.place.model.likelihood.value_and_gradient(state.values, state.own)[0]
+        return np.array([*white, *white**2, white @ white, np.square(state.noise).sum(), height])
+
+    for _ in range(replicates):
+        logs, own = model.split(prior.coloured(rng.standard_normal(len(prior.mean))))
+        state = State.of(Place(model, sites, logs), own, rng.standard_normal(model.noise_shape))
+        chain = Chain(model, Plan(1, 0, 0, latent, hyper), state)
+        for walker in chain.walkers:
+            walker.settle()
+        for sweep in range(sweeps):
+            given = LatentModel(field, simulate(state.values, state.own, rng))
+            chain.state = state._replace(place=Place(given, sites, state.place.logs))
+            if not sweep:
+                before = statistics(chain.state)
+            state = chain.sweep(Adaptation(sites, prior), rng)
+        changes.append(statistics(state) - before)
+    assert np.mean(np.all(changes, axis=1)) > 0.3, "the chains must move"
+    return np.abs(np.mean(changes, axis=0) / np.std(changes, axis=0)).max() * np.sqrt(replicates)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_default_sweep_keeps_the_joint_distribution(name):
+    assert drift(name) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("name", "updates"),
+    [
+        ("two classes", ("mmala", "non-centred")),
+        ("grades", ("simplified-mmala", "centred")),
+        ("three classes, low rank", ("elliptical-slice", "centred")),
+        ("three classes, low rank", ("rmhmc", "non-centred")),
+        ("two classes", ("elliptical-slice", "pseudo-marginal")),
+    ],
+)
+def test_the_other_updates_do_too(name, updates):
+    assert drift(name, *updates, sweeps=2) < LIMIT
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_wrong_likelihood_is_caught(name, monkeypatch):
+    kind = type(MODELS[name][1])
+    right = kind.value_and_gradient
+    monkeypatch.setattr(
+        kind, "value_and_gradient", lambda *given: tuple(part / 4 for part in right(*given))
+    )
+    assert drift(name, sweeps=2) > LIMIT
+
+
+def test_a_missing_jacobian_is_caught(monkeypatch):
+    right = approximation.Approximation.__init__
+
+    def without(self, root, sites):
+        right(self, root, sites)
+        self.log_volume = 0.0
+
+    monkeypatch.setattr(approximation.Approximation, "__init__", without)
+    assert drift("three classes, low rank", sweeps=2) > LIMIT
+
+
+def test_a_missing_proposal_ratio_is_caught(monkeypatch):
+    monkeypatch.setattr(hyper, "math", type("Math", (), {**vars(hyper.math), "log": lambda _: 0}))
+    assert drift("returns", sweeps=2) > LIMIT
+
+
+def test_a_pseudo_marginal_update_that_forgets_the_current_draw_is_caught(monkeypatch):
+    monkeypatch.setattr(holding, "_IMPORTANCE_DRAWS", 2)
+    monkeypatch.setattr(approximation.Approximation, "residual", lambda _, noise, own: 0 * noise)
+    assert drift("two classes", "elliptical-slice", "pseudo-marginal", sweeps=1) > LIMIT
+
+
+def test_the_metrics_derivatives_match_finite_differences():
+    field, likelihood, _ = MODELS["three classes, low rank"]
+    rng = np.random.default_rng(0)
+    model = LatentModel(field, likelihood)
+    position, vector = rng.normal(size=(2, 6))
+    state = State.of(Place(model, None, model.prior.mean), np.empty(0), position.reshape(3, 2))
+    density = latent.Manifold(state)
+    nudged = [
+        density.metric(position + each) - density.metric(position - each)
+        for each in 1e-5 * np.eye(6)
+    ]
+    by, inverse = np.array(nudged) / 2e-5, np.linalg.inv(density.metric(position))
+    slopes = density.metric_slopes(position)
+    expected = np.einsum("ij,kji->k", inverse, by), np.einsum("kij,kj->i", by, inverse)
+    np.testing.assert_allclose(density.slope_traces(slopes, inverse), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        density.slope_squares(slopes, vector), by @ vector @ vector, atol=1e-6
+    )
