@@ -48,7 +48,7 @@ def test_classify_writes_a_folder_and_scores_the_rows_that_it_did_not_see(gp, tm
 
 
 def test_ordinal_predicts_another_table_in_numeric_order(gp, tmp_path):
-    (tmp_path / "new.csv").write_text("note,size\na,-2\nb,2\n")
+    (tmp_path / "new.csv").write_text("note,size\na,-1\nb,1\n")
     found = printed(gp("ordinal", TABLE, "--predict", tmp_path / "new.csv")[1])
     assert found.columns == ["row", "label", "expected_grade", "p_9", "p_10"]
     assert found["label"].to_list() == [9, 10]

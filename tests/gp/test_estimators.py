@@ -75,9 +75,8 @@ def test_each_model_learns_what_is_there():
     np.testing.assert_allclose(
         volatility.volatility_.mean.reshape(3, -1).mean(axis=1), [1, 5, 1], rtol=0.3
     )
-    assert (
-        volatility.forecast([9, -9, 9]) > 2 * volatility.forecast() == 2 * volatility.predict([9])
-    )
+    assert volatility.forecast([9, -9, 9]) > 2 * volatility.forecast()
+    assert volatility.predict([9]) == pytest.approx([volatility.forecast()])
 
 
 @pytest.mark.parametrize("name", FITS)

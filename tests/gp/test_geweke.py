@@ -18,8 +18,9 @@ from dicast.gp.likelihoods.poisson import Poisson
 from dicast.gp.likelihoods.warped import Warped, warp
 from dicast.gp.model import LatentModel
 from dicast.gp.sampler import approximation, holding, hyper, latent
+from dicast.gp.sampler.adaptation import Adaptation
 from dicast.gp.sampler.approximation import Sites
-from dicast.gp.sampler.chains import Adaptation, Chain, Plan
+from dicast.gp.sampler.chains import Chain, Plan
 from dicast.gp.sampler.state import Place, State
 from dicast.numerics.variates import draw_rows
 
@@ -72,10 +73,17 @@ def drift(name, latent="hmc", hyper="surrogate", replicates=120, sweeps=3):
     # Any approximation must do, so this one is arbitrary.
     coupling = rng.normal(0, 0.2, (*shape, len(likelihood.prior.mean)))
     weights = rng.uniform(0.1, 0.6, len(ROWS))
-    sites = Sites(rng.normal(size=shape), likelihood.prior.mean, np.zeros(shape), weights, coupling)
+    sites = Sites(
+        rng.normal(size=shape),
+        likelihood.prior.mean,
+        np.zeros(shape),
+        weights,
+        coupling,
+        np.array([0.5, 0.0]),
+    )
 
     def statistics(state):
-        white = prior.white(np.concatenate([state.place.logs, state.own]))
+        white = prior.white(state.hypers)
         height = state.place.model.likelihood.value_and_gradient(state.values, state.own)[0]
         return np.array([*white, *white**2, white @ white, np.square(state.noise).sum(), height])
 

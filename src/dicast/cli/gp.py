@@ -204,7 +204,7 @@ def _report(model: Any, outcome: "Outcome", common: Common) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # of letters that the font lacks
             model.plot().savefig(picture := io.BytesIO(), format="png", dpi=120)
-        contents = to_csv(outcome.predictions), picture.getvalue(), model._write
+        contents: tuple[Any, ...] = to_csv(outcome.predictions), picture.getvalue(), model._write
         files = dict(zip(_FILES, contents, strict=True))
         write_folder(common.out, files, _RECORD, about | {"warnings": model.warnings_})
         lines.append(f"Results are in {common.out}")

@@ -26,6 +26,7 @@ class Sites(NamedTuple):
     gradient: Floats
     weights: Floats  # row: the curvature
     coupling: Floats  # row x output x own: the derivative of the gradient
+    growth: Floats  # a rate, and the log amplitude that it counts from: see `at_amplitude`
 
     @classmethod
     def at(cls, likelihood: Likelihood, values: Floats, own: Floats) -> "Sites":
@@ -34,7 +35,26 @@ class Sites(NamedTuple):
         for index, nudge in enumerate(_NUDGE * np.eye(len(own))):
             moved = likelihood.value_and_gradient(values, own + nudge)[1]
             coupling[..., index] = (moved - gradient) / _NUDGE
-        return cls(values, own, gradient, likelihood.curvature(values, own) + 1e-12, coupling)
+        weights = likelihood.curvature(values, own) + 1e-12
+        return cls(values, own, gradient, weights, coupling, np.zeros(2))
+
+    def at_amplitude(self, log: float) -> "Sites":
+        """Where classes are separable the likelihood is a wall, and not a well.
+
+        The posterior then grows with the amplitude, at a rate near one, and the mean curvature
+        overstates how tightly it is held.
+        """
+        rate, origin = self.growth
+        if not rate:
+            return self
+        size = np.exp(rate * (log - origin))
+        tightness = (1 - 0.75 * rate) / size**2
+        return self._replace(
+            values=self.values * size,
+            gradient=self.gradient / size,
+            weights=self.weights * tightness,
+            coupling=self.coupling * tightness,
+        )
 
 
 class Approximation:

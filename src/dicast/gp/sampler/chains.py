@@ -14,19 +14,17 @@ from dicast.engine.run import Run
 from dicast.engine.threads import Tick, run_jobs
 from dicast.gp.fields.points import Points
 from dicast.gp.model import LatentModel
-from dicast.gp.priors import Normal
-from dicast.gp.sampler.approximation import Sites, towards_mode
+from dicast.gp.sampler.adaptation import Adaptation, Seen, first_adaptation, learned
+from dicast.gp.sampler.approximation import Sites
 from dicast.gp.sampler.holding import HOLDINGS, likelihood_alone
 from dicast.gp.sampler.hyper import HyperUpdate
 from dicast.gp.sampler.latent import LatentUpdate
 from dicast.gp.sampler.state import Place, State
-from dicast.mcmc.warmup import refined
 from dicast.numerics.arrays import Floats
 
 Outcome = TypeVar("Outcome")
 
 _WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)  # the last adapts only the step sizes
-_FEWEST = 20  # draws, to learn a covariance from
 _KEPT = 400  # draws of the latent values
 _WORTH_THREADS = 100_000  # entries of the root; below that, chains mostly wait for Python
 
@@ -37,11 +35,6 @@ class Plan(NamedTuple):
     draws: int
     latent: str = "hmc"
     hyper: str = "surrogate"
-
-
-class Adaptation(NamedTuple):
-    sites: Sites
-    shape: Normal  # of the hyperparameters
 
 
 class Draws(NamedTuple):
@@ -72,14 +65,6 @@ class Chain:
                 state = update(state, adapted.shape, rng)
         self.state = state
         return state
-
-
-def first_adaptation(model: LatentModel) -> Adaptation:
-    logs, own = model.split(model.prior.mean)
-    flat = Sites.at(model.likelihood, np.zeros((model.field.shape[0], model.noise_shape[1])), own)
-    with np.errstate(all="ignore"):
-        sites = towards_mode(model, Place(model, flat, logs).near, 6).sites
-    return Adaptation(sites, model.prior._replace(lower=model.prior.lower / 2))
 
 
 def first_state(model: LatentModel, adapted: Adaptation, rng: Generator) -> State:
@@ -115,7 +100,7 @@ def sample(model: LatentModel, plan: Plan, run: Run) -> Draws:
             words = f"Warming up, part {stage} of {len(_WINDOWS) - 1}"
             seen = each_chain(partial(_explore, adapted), stage, sweeps, words)
             if end < 1:
-                adapted = _learned(adapted, *zip(*seen, strict=True))
+                adapted = learned(adapted, seen)
                 for walker in (walker for chain in chains for walker in chain.walkers):
                     walker.adapt_afresh()
     for walker in (walker for chain in chains for walker in chain.walkers):
@@ -137,33 +122,14 @@ def on_threads(
     return run_jobs(jobs, run, words, steps)
 
 
-def _hypers(state: State) -> Floats:
-    return np.concatenate([state.place.logs, state.own])
-
-
-def _explore(
-    adapted: Adaptation, chain: Chain, sweeps: int, rng: Generator, tick: Tick
-) -> tuple[Floats, Sites]:
-    """The hyperparameters and the mean expansion, over all but the first third of the sweeps."""
-    hypers, total = [], Sites._make(0 * part for part in adapted.sites)
+def _explore(adapted: Adaptation, chain: Chain, sweeps: int, rng: Generator, tick: Tick) -> Seen:
+    seen = Seen(adapted)
     for sweep in range(sweeps):
         state = chain.sweep(adapted, rng)
         if sweep >= sweeps // 3:
-            hypers.append(_hypers(state))
-            with np.errstate(all="ignore"):
-                sites = Sites.at(state.place.model.likelihood, state.values, state.own)
-            total = Sites._make(map(np.add, total, sites))
+            seen.add(state)
         tick()
-    return np.array(hypers), Sites._make(part / len(hypers) for part in total)
-
-
-def _learned(adapted: Adaptation, hypers: Sequence[Floats], sites: Sequence[Sites]) -> Adaptation:
-    draws, lower = np.concatenate(hypers), adapted.shape.lower
-    with np.errstate(all="ignore"):
-        lower = refined(lower, draws) if len(draws) >= _FEWEST else lower
-    mean = Sites._make(np.mean(parts, axis=0) for parts in zip(*sites, strict=True))
-    usable = all(np.isfinite(part).all() for part in mean)
-    return Adaptation(mean if usable else adapted.sites, Normal(draws.mean(axis=0), lower))
+    return seen
 
 
 def _record(
@@ -172,7 +138,7 @@ def _record(
     hypers, heights, noise = [], [], []
     for sweep in range(sweeps):
         state = chain.sweep(adapted, rng)
-        hypers.append(_hypers(state))
+        hypers.append(state.hypers)
         with np.errstate(all="ignore"):
             heights.append(
                 state.place.model.likelihood.value_and_gradient(state.values, state.own)[0]

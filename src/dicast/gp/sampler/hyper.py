@@ -52,7 +52,7 @@ class Block:
 
     def __init__(self, state: State, move: Mover, shape: Normal, block: slice) -> None:
         self._state, self._move, self._shape, self._block = state, move, shape, block
-        self._hypers = np.concatenate([state.place.logs, state.own])
+        self._hypers = state.hypers
         self.start = shape.white(self._hypers)[block]
         self.states: dict[bytes, State] = {}
 

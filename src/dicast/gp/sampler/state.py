@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from dicast.gp.fields.base import Root
 from dicast.gp.model import LatentModel
 from dicast.gp.sampler.approximation import Approximation, Sites, towards_mode
@@ -26,7 +28,7 @@ class Place:
 
     @cached_property
     def near(self) -> Approximation:
-        return Approximation(self.root, self.sites)
+        return Approximation(self.root, self.sites.at_amplitude(self.logs[0]))
 
     @cached_property
     def laplace(self) -> Approximation:
@@ -42,6 +44,10 @@ class State(NamedTuple):
     @classmethod
     def of(cls, place: Place, own: Floats, noise: Floats) -> "State":
         return cls(place, own, noise, place.root.times(noise))
+
+    @property
+    def hypers(self) -> Floats:
+        return np.concatenate([self.place.logs, self.own])
 
     def log_joint(self) -> float:
         return self.place.model.log_joint(self.noise, self.values, self.own)
