@@ -16,7 +16,9 @@ from scipy.stats import spearmanr
 import dicast
 from dicast.models.registry import MODELS
 
-RIVALS = sorted(set(MODELS) - {"auto", "dependent-bcc"})  # no crowd set has so few raters
+_FROM_CROWD_KIT = {"one-coin", "mmsr", "kos", "wawa", "zero-based-skill", "gold-majority"}
+# No crowd set has so few raters as dependent-bcc needs.
+RIVALS = sorted(set(MODELS) - {"auto", "dependent-bcc"} - _FROM_CROWD_KIT)
 
 
 def both_ways(folder, model, chains):

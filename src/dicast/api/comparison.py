@@ -59,7 +59,7 @@ def compare(
         truth: True labels of some items, in any form that `gold` takes. They score the models and
             reach no fit. Without them, models are scored on ratings that are held out.
         models: Names, or models with settings of your own. The default is all of them. One that
-            cannot take the ratings is left out with a warning.
+            cannot take the ratings is left out, with a warning if that is unexpected.
         by: The score that ranks them: "accuracy", the default with a truth, "log_loss", the default
             without, or "calibration_error".
         folds: Into how many parts the ratings are split when there is no truth.
