@@ -67,6 +67,11 @@ def test_classes_keep_the_labels_spelling_and_need_not_be_anyones_likeliest(tmp_
     assert given(tmp_path / "r.csv").classes == ["Dog", "cat"]
 
 
+def test_a_models_words_beside_its_probabilities_are_no_label(tmp_path):
+    (tmp_path / "r.csv").write_text("item,rater,output,p_cat,p_dog\na,x,I think so,0.9,0.1\n")
+    assert given(tmp_path / "r.csv").classes == ["cat", "dog"]
+
+
 def test_columns_that_only_look_like_probabilities_are_ignored(tmp_path):
     (tmp_path / "r.csv").write_text("item,rater,label,p_value,p_id\na,x,cat,7,u\na,y,dog,9,v\n")
     assert given(tmp_path / "r.csv").soft is None

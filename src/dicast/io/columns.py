@@ -19,6 +19,7 @@ _ITEM = (
 )
 _LABEL = ("label", "answer response rating annotation judgment judgement vote prediction verdict")
 _CLASS = "class category choice grade score value"
+VAGUE_LABEL = "pred decision output result tag"
 TRUTH = "truth gold truelabel goldlabel groundtruth true"
 
 PROBABILITY = "p:"
@@ -35,7 +36,7 @@ RATINGS: Roles = {
         "model classifier expert user",
         "assessor evaluator observer participant respondent contributor llm",
     ),
-    "label": (*_LABEL, _CLASS, "pred decision output result tag"),
+    "label": (*_LABEL, _CLASS, VAGUE_LABEL),
 }
 GOLD: Roles = {"item": _ITEM, "label": (TRUTH, *_LABEL, _CLASS)}
 EITHER: Roles = {**RATINGS, "label": (*RATINGS["label"], TRUTH)}

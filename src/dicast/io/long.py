@@ -38,13 +38,16 @@ def locate(sheet: Sheet, roles: Roles, layout: Layout) -> Places:
 def read_long(sheet: Sheet, roles: Roles, layout: Layout, *, rated: bool = True) -> Table:
     """With `rated`, the rows are ratings, which may be probabilities and may come with text."""
     places = locate(sheet, roles, layout)
+    soft = columns.probabilities(sheet.header) if rated else {}
+    first = sheet.header[places["label"][0]] if "label" in places and not layout.label else ""
+    if soft and columns.is_called(first, columns.VAGUE_LABEL):  # such as an LLM's own words
+        del places["label"]
     for role, found in places.items():
         if len(found) > 1 and getattr(layout, role) is None:
             raise InputError(
                 f"{sheet.source} has several columns that could hold the {role}: "
                 f"{_names(sheet, found)}. Choose one with {_option(role, rated=rated)}."
             )
-    soft = columns.probabilities(sheet.header) if rated else {}
     places |= {role: [at] for role, at in soft.items()}
     _guess_the_rest(sheet, roles, places, needs_label=not soft, rated=rated)
     typed = {role: joined(sheet, found) for role, found in places.items()}

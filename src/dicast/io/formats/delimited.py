@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -44,7 +45,7 @@ def read(text: str, document: Document, layout: Layout) -> Sheet:
     table = pl.concat(parts)
     return Sheet(
         [name.strip() for name in _unguarded(pl.Series(header[:width] or [""]))],
-        lambda at: _unguarded(table[str(at)]),
+        cache(lambda at: _unguarded(table[str(at)])),
         table["row"],
         source,
         "line",
