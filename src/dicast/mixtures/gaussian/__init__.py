@@ -1,0 +1,1 @@
+"""The Gaussian mixture: its prior, samplers, relabelling and evidence."""

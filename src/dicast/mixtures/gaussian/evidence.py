@@ -1,0 +1,82 @@
+"""A mixture's evidence, by a particle filter over the labels that takes in the rows by stages.
+
+The evidence is the product of each row's predictive density given those before it. That density
+is the same under any naming of the components, so the filter need not visit the K! copies of a
+mode, and there is no correction to make. Each run is unbiased, and the runs are independent.
+"""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from numpy.random import Generator
+
+from dicast.engine.run import Run
+from dicast.engine.threads import Tick, in_background, run_jobs
+from dicast.mcmc.evidence.common import Estimate, log_mean
+from dicast.mixtures.gaussian.chains import starting_labels
+from dicast.mixtures.gaussian.collapsed import Collapsed, advance
+from dicast.mixtures.gaussian.prior import Prior
+from dicast.numerics.arrays import Codes, Floats
+from dicast.numerics.compile import compiled
+from dicast.numerics.special import softmax
+
+RUNS = 20
+_GROWTH = 1.05
+_STREAM = 1 << 21  # apart from the chains'
+_WIDEST = 1.0
+"""If the runs' logs spread more, their mean rests on rare runs and its error cannot be trusted."""
+
+
+def filtered_evidence(prior: Prior, rows: Floats, particles: int, run: Run) -> Estimate:
+    stages = [0]
+    while stages[-1] < len(rows):
+        stages.append(min(int(stages[-1] * _GROWTH) + 1, len(rows)))
+    each = 2 if prior.components == 1 else particles // RUNS  # one component has one labelling
+    streams = [run.stream(_STREAM, number) for number in range(RUNS)]
+    jobs = [partial(_filter, prior, rows, stages, each, rng) for rng in streams]
+    logs = np.array(run_jobs(jobs, run, "Evidence", RUNS * (len(stages) - 1)))
+    value, error = log_mean(logs)
+    floor = in_background(lambda: _lower_bound(prior, rows, run.stream(_STREAM, RUNS)), run)
+    subject = f"The log evidence for n_components={prior.components}"
+    if floor > value + 3 * error + 1e-6 * (1 + abs(value)):
+        doubt = f"is too low by at least {floor - value:.1f}: the filter missed the best clusters"
+    elif logs.std(ddof=1) > _WIDEST:
+        doubt = (
+            f"may be lower than the truth by more than its error, since the runs' own estimates "
+            f"have a standard deviation of {logs.std(ddof=1):.1f}"
+        )
+    else:
+        return Estimate(value, error, [])
+    return Estimate(value, error, [f"{subject} {doubt}. Use more particles, or fewer columns."])
+
+
+def _filter(
+    prior: Prior, rows: Floats, stages: list[int], size: int, rng: Generator, tick: Tick
+) -> float:
+    model = Collapsed.of(prior, rng.permutation(rows))
+    labels, logs, total = np.zeros((size, len(rows)), np.int32), np.empty(size), 0.0
+    for known, wanted in pairwise(stages):
+        _advance_each(model, labels, known, wanted, logs, rng)
+        total += log_mean(logs)[0]
+        points = (rng.random() + np.arange(size)) / size  # systematic resampling
+        labels = labels[np.searchsorted(softmax(logs).cumsum()[:-1], points)]
+        tick()
+    return total
+
+
+@compiled
+def _advance_each(
+    model: Collapsed, labels: Codes, known: int, wanted: int, logs: Floats, rng: Generator
+) -> None:
+    for particle in range(len(labels)):
+        logs[particle] = advance(model, labels[particle], known, wanted, np.int64(1), rng)
+
+
+def _lower_bound(prior: Prior, rows: Floats, rng: Generator) -> float:
+    """The part of the evidence that is due to one good labelling, under all its namings."""
+    model = Collapsed.of(prior, rows)
+    starting_labels(model, rng)
+    namings = math.perm(prior.components, int(np.count_nonzero(model.counts)))
+    return model.log_joint() + math.log(namings)

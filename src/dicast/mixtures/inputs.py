@@ -1,0 +1,73 @@
+"""Reads an estimator's tables and its seed, by scikit-learn's conventions."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dicast.engine.run import Run
+from dicast.errors import InputError, quoted, require_whole
+from dicast.mcmc.targets.tables import covariates
+from dicast.numerics.arrays import Floats
+
+_MOST_TOKENS = 2**31 - 1
+
+
+def run_of(random_state: Any, **effort: Any) -> Run:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = int(check_random_state(random_state).randint(2**31 - 1))
+    elif isinstance(random_state, np.random.Generator):
+        random_state = int(random_state.integers(2**31 - 1))
+    require_whole("random_state", random_state, 0)
+    return Run(int(random_state), **effort)
+
+
+def read_rows(estimator: Any, table: Any, *, fitting: bool) -> Floats:
+    rows: Floats = _validated(estimator, table, fitting, accept_sparse=False)
+    gaps = np.argwhere(~np.isfinite(rows))
+    if len(gaps):
+        place = _place(estimator, *gaps[0])
+        raise InputError(f"X is missing or infinite in {place}. Drop the row or fill it in.")
+    return rows
+
+
+def read_counts(estimator: Any, table: Any, *, fitting: bool) -> Any:
+    """Documents x words, as a sparse matrix of whole numbers with each row's words in order."""
+    counts = sparse.csr_array(_validated(estimator, table, fitting, accept_sparse="csr"), copy=True)
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    for wrong, cause in (
+        (~np.isfinite(counts.data), "X is missing or infinite"),
+        (counts.data < 0, "Negative values in data: X is below 0"),
+        (counts.data != np.round(counts.data), "X is not a whole number"),
+    ):
+        if wrong.any():
+            first = wrong.argmax()
+            row = np.searchsorted(counts.indptr, first, side="right") - 1
+            raise InputError(
+                f"{cause} in {_place(estimator, row, counts.indices[first])}. Give the number of "
+                "times that each word is in each document, not weights such as tf-idf."
+            )
+    if counts.data.sum() > _MOST_TOKENS:
+        raise InputError(f"X counts more than {_MOST_TOKENS:,} words. Use fewer documents.")
+    return counts.astype(np.int64)
+
+
+def _validated(estimator: Any, table: Any, fitting: bool, accept_sparse: bool | str) -> Any:
+    if not fitting:
+        check_is_fitted(estimator)
+    options = {"accept_sparse": accept_sparse, "dtype": np.float64, "ensure_all_finite": False}
+    try:
+        return validate_data(estimator, table, reset=fitting, **options)
+    except ValueError as error:
+        message = str(error)
+    if "could not convert" in message:
+        covariates(table)  # names the column
+    raise InputError(message)
+
+
+def _place(estimator: Any, row: Any, column: Any) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"row {row} (from 0) of column {column if names is None else quoted([names[column]])}"

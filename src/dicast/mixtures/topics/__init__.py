@@ -1,0 +1,1 @@
+"""Latent Dirichlet allocation: its samplers, and the scoring of new documents."""
