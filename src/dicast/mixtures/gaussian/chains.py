@@ -21,6 +21,8 @@ from dicast.numerics.arrays import Codes, Floats
 SAMPLERS = ("gibbs", *(name for name, method in METHODS.items() if method.uses_metric))
 _STARTS = 10
 _SETTLING = 10
+_SHORT_MOVES = 50
+"""Langevin transitions for each draw. The metric is cautious where components overlap."""
 
 
 class Plan(NamedTuple):
@@ -64,7 +66,7 @@ def _nearest_seeds(rows: Floats, size: int, rng: Generator) -> Codes:
 def _gibbs(prior: Prior, rows: Floats, plan: Plan, rng: Generator, tick: Tick) -> tuple[Draws, int]:
     model, count = Collapsed.of(prior, rows), len(rows)
     # Sweeps over a small table cost next to nothing, so each draw gets several.
-    sweeps = plan.thin or min(max(2000 // count, 1), 20)
+    sweeps = plan.thin or min(max(500 // count, 1), 10)
     labels = starting_labels(model, rng)
     counts = np.empty((plan.draws, prior.components), np.int64)
     inverses = np.empty((plan.draws, *model.inverses.shape))
@@ -83,7 +85,7 @@ def _manifold(
     position, density = position_of(first, prior), Marginal(prior, rows[:, 0].copy())
     method = METHODS[plan.method]
     walker = Walker(method, np.ones((1, len(position))))
-    thin = plan.thin or method.thinning(len(position))
+    thin = plan.thin or (_SHORT_MOVES if method.slowness else 1)
     density, position = warm_up(walker, method, density, position, plan.warmup, thin, rng, tick)
     walk = walker.walk(density, position, plan.draws, thin, rng, tick)
     return draws_at(walk.positions), int(walk.failed(DIVERGED).sum())

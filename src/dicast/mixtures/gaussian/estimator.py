@@ -104,9 +104,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         rows = read_rows(self, X, fitting=False)
         blocks = self._draws.evaluate(self._scaling.apply(rows))
         # A new row is evidence too: the draws that make it likelier count for more.
-        return np.concatenate(
-            [np.einsum("rd,dkr->rk", softmax(logs.T), shares) for logs, shares in blocks]
-        )
+        parts = [np.einsum("rd,dkr->rk", softmax(logs.T), shares) for logs, shares in blocks]
+        return np.asarray(np.concatenate(parts))
 
     def predict(self, X: Any) -> Integers:  # noqa: N803
         return np.asarray(self.predict_proba(X).argmax(axis=1))
@@ -119,7 +118,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         rows = read_rows(self, X, fitting=False)
         blocks = self._draws.evaluate(self._scaling.apply(rows))
         sums = np.concatenate([logsumexp(logs, axis=0) for logs, _ in blocks])
-        return sums - math.log(len(self._draws.weights)) + self._scaling.log_jacobian
+        return np.asarray(sums - math.log(len(self._draws.weights)) + self._scaling.log_jacobian)
 
     def score(self, X: Any, y: None = None) -> float:  # noqa: N803
         return float(self.score_samples(X).mean())

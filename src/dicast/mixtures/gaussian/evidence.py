@@ -24,12 +24,14 @@ from dicast.numerics.special import softmax
 
 RUNS = 20
 _GROWTH = 1.05
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _STREAM = 1 << 21  # apart from the chains'
 _WIDEST = 1.0
 """If the runs' logs spread more, their mean rests on rare runs and its error cannot be trusted."""
 
 
 def filtered_evidence(prior: Prior, rows: Floats, particles: int, run: Run) -> Estimate:
+    rows, floor = in_background(partial(_survey, prior, rows, run.stream(_STREAM, RUNS)), run)
     stages = [0]
     while stages[-1] < len(rows):
         stages.append(min(int(stages[-1] * _GROWTH) + 1, len(rows)))
@@ -38,7 +40,6 @@ def filtered_evidence(prior: Prior, rows: Floats, particles: int, run: Run) -> E
     jobs = [partial(_filter, prior, rows, stages, each, rng) for rng in streams]
     logs = np.array(run_jobs(jobs, run, "Evidence", RUNS * (len(stages) - 1)))
     value, error = log_mean(logs)
-    floor = in_background(lambda: _lower_bound(prior, rows, run.stream(_STREAM, RUNS)), run)
     subject = f"The log evidence for n_components={prior.components}"
     if floor > value + 3 * error + 1e-6 * (1 + abs(value)):
         doubt = f"is too low by at least {floor - value:.1f}: the filter missed the best clusters"
@@ -55,10 +56,13 @@ def filtered_evidence(prior: Prior, rows: Floats, particles: int, run: Run) -> E
 def _filter(
     prior: Prior, rows: Floats, stages: list[int], size: int, rng: Generator, tick: Tick
 ) -> float:
-    model = Collapsed.of(prior, rng.permutation(rows))
+    # Any order is unbiased. In this one each stage is a fair sample of the sorted rows, so that no
+    # cluster first appears after the particles have given all their components to others.
+    order = np.argsort((rng.random() + _GOLDEN * np.arange(len(rows))) % 1)
+    model = Collapsed.of(prior, rows[order])
     labels, logs, total = np.zeros((size, len(rows)), np.int32), np.empty(size), 0.0
     for known, wanted in pairwise(stages):
-        _advance_each(model, labels, known, wanted, logs, rng)
+        _advance_each(model, labels, (known, wanted, 1), logs, rng)
         total += log_mean(logs)[0]
         points = (rng.random() + np.arange(size)) / size  # systematic resampling
         labels = labels[np.searchsorted(softmax(logs).cumsum()[:-1], points)]
@@ -68,15 +72,15 @@ def _filter(
 
 @compiled
 def _advance_each(
-    model: Collapsed, labels: Codes, known: int, wanted: int, logs: Floats, rng: Generator
+    model: Collapsed, labels: Codes, stage: tuple[int, int, int], logs: Floats, rng: Generator
 ) -> None:
     for particle in range(len(labels)):
-        logs[particle] = advance(model, labels[particle], known, wanted, np.int64(1), rng)
+        logs[particle] = advance(model, labels[particle], stage[0], stage[1], stage[2], rng)
 
 
-def _lower_bound(prior: Prior, rows: Floats, rng: Generator) -> float:
-    """The part of the evidence that is due to one good labelling, under all its namings."""
+def _survey(prior: Prior, rows: Floats, rng: Generator) -> tuple[Floats, float]:
+    """The rows sorted by one good labelling, and the part of the evidence that is due to it."""
     model = Collapsed.of(prior, rows)
-    starting_labels(model, rng)
+    labels = starting_labels(model, rng)
     namings = math.perm(prior.components, int(np.count_nonzero(model.counts)))
-    return model.log_joint() + math.log(namings)
+    return rows[np.lexsort((rows[:, 0], labels))], model.log_joint() + math.log(namings)

@@ -22,9 +22,9 @@ def density_figure(
     densities, places = np.exp(logs) / scale, centre + scale * grid
     low, high = np.quantile(densities, [(1 - level) / 2, (1 + level) / 2], axis=0)
     figure, (axes,) = panels(7, 3.8)
-    bins = int(np.clip(3 * np.sqrt(len(values)), 10, 80))
-    span = places[0], places[-1]
-    axes.hist(centre + scale * values, bins, span, True, color=GREY, alpha=0.35, label="data")
+    edges = np.linspace(places[0], places[-1], int(np.clip(4 * np.sqrt(len(values)), 10, 80)))
+    heights, _ = np.histogram(centre + scale * values, edges, density=True)
+    axes.stairs(heights, edges, fill=True, color=GREY, alpha=0.35, label="data")
     band = f"{100 * level:g}% credible band"
     axes.fill_between(places, low, high, color=BLUE, alpha=0.25, linewidth=0, label=band)
     axes.plot(places, densities.mean(axis=0), color=BLUE, label="posterior mean")

@@ -18,8 +18,10 @@ _BLOCK = 100_000
 def topic_shares(counts: Any, topics: Floats, prior: float) -> Floats:
     """Documents x topics. No random numbers are used, and no document affects another."""
     tallies = np.zeros((counts.shape[0], len(topics)))
-    parts = (np.asarray(part, np.int64) for part in (counts.indptr, counts.indices, counts.data))
-    _fold_in(*parts, np.ascontiguousarray(topics.T), float(prior), tallies)  # type: ignore[call-arg]
+    starts, words, repeats = (
+        np.asarray(part, np.int64) for part in (counts.indptr, counts.indices, counts.data)
+    )
+    _fold_in(starts, words, repeats, np.ascontiguousarray(topics.T), float(prior), tallies)
     return normalised(np.maximum(tallies, 0) + prior)
 
 

@@ -113,7 +113,7 @@ def _redraw(tokens: Tokens, masses: Floats, sums: Floats, collapsed: bool, rng: 
         for k in range(size):
             pulls[k] = (by_document[document, k] + topic_prior) / (sums[k] + all_extra)
         for token in range(starts[document], starts[document + 1]):
-            word, topic = words[token], np.int64(topics[token])
+            word, topic = words[token], topics[token]
             for change in (-1.0, 1.0):
                 if change > 0:
                     total = _weigh(masses[word], extra, pulls, weights)
