@@ -36,7 +36,7 @@ class Peer:
         self.rng, self.uniforms = np.random.RandomState(seed), self.model._rands.copy()
         self.tokens = SimpleNamespace(by_word=self.model.nzw_.T, log_joint=float)
 
-    def sweep(self):
+    def sweep(self, easing=0.0):
         self.rng.shuffle(self.uniforms)
         self.kernel()
 
@@ -56,7 +56,7 @@ def sweep_times(samplers):
     works = {name: sampler.sweep for name, sampler in samplers.items()}
     works["lda, without shuffling its random numbers"] = samplers["lda"].kernel
     times = {name: [] for name in works}
-    for _ in range(100):
+    for _ in range(30):
         for name, work in works.items():
             began = time.thread_time()
             work()
@@ -68,6 +68,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--sweeps", type=int, default=400)
     options = parser.parse_args()
     logging.getLogger("lda").setLevel(logging.ERROR)
     path = options.data / "gaussian/reuters/counts.csv"
@@ -78,7 +79,7 @@ def main():
         held = np.random.default_rng(seed).permutation(counts.shape[0]) < counts.shape[0] // 5
         samplers = {name: start(name, counts[~held], seed) for name in scores}
         for name, sampler in samplers.items():
-            mean, _ = averaged_tallies(sampler, DEFAULTS.sweeps, DEFAULTS.draws, lambda: None)
+            mean, _ = averaged_tallies(sampler, options.sweeps, DEFAULTS.draws, lambda: None)
             topics = [normalised(each + PRIORS[1]) for each in (sampler.tokens.by_word.T, mean)]
             scores[name].append([completion_perplexity(counts[held], t, PRIORS[0]) for t in topics])
     rows = []

@@ -86,11 +86,23 @@ def test_the_diffusion_keeps_its_gamma_law_and_forgets_at_the_stated_rate():
 
 def test_topics_that_trade_places_are_not_blurred():
     class Trading(Gibbs):
-        def sweep(self):
+        def sweep(self, easing):
             self.tokens.by_word[:] = self.rng.permutation([[9, 0, 1], [0, 7, 1]]).T
 
     tallies, _ = averaged_tallies(started(Trading), 40, 20, lambda: None)
     assert sorted(tallies.tolist()) == [[0, 7, 1], [9, 0, 1]]
+
+
+def test_the_prior_is_eased_only_in_warm_up():
+    priors = []
+
+    class Listening(Gibbs):
+        def sweep(self, easing):
+            priors.append(self.tokens._replace(word_prior=0.01).eased(easing).word_prior)
+
+    averaged_tallies(started(Listening), 40, 20, lambda: None)
+    assert priors[0] > 0.1
+    assert set(priors[19:]) == {0.01}
 
 
 def test_a_chain_that_still_climbs_is_warned_about():

@@ -8,6 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from dicast.engine.threads import Tick
 from dicast.numerics.arrays import Floats
 
+_EASED = 0.4
+"""The share of the sweeps over which the prior on words hardens to its true value."""
 _RISE = 0.02
 """The most that the log probability may still gain over the kept draws, for each token."""
 
@@ -17,7 +19,7 @@ def averaged_tallies(sampler: Any, sweeps: int, draws: int, tick: Tick) -> tuple
     kept = set(np.linspace(sweeps, sweeps // 2 + 1, min(draws, sweeps)).round().astype(int))
     total, heights = np.zeros(sampler.tokens.by_word.T.shape), []
     for sweep in range(1, sweeps + 1):
-        sampler.sweep()
+        sampler.sweep(max(0.0, 1 - sweep / (_EASED * sweeps)))
         if sweep in kept:
             tallies = sampler.tokens.by_word.T
             # Topics can trade places, so each is matched to the one that shares most of its words.

@@ -23,6 +23,7 @@ from dicast.numerics.variates import draw_index
 
 DURATION = 2.0
 """Of the diffusion in each sweep. It forgets its start at rate 1."""
+_EASY_PRIOR = 0.3
 
 
 class Tokens(NamedTuple):
@@ -49,6 +50,11 @@ class Tokens(NamedTuple):
         np.add.at(by_word, (words, topics), 1)
         return cls(starts, words, topics, by_document, by_word, *priors)
 
+    def eased(self, easing: float) -> "Tokens":
+        """For warm-up: the same arrays, under a prior that lets words change topics more freely."""
+        growth = max(_EASY_PRIOR / self.word_prior, 1.0)
+        return self._replace(word_prior=self.word_prior * growth**easing)
+
     def log_joint(self) -> float:
         """The log probability of the words and their topics."""
         documents = _log_polya(self.by_document, self.topic_prior)
@@ -65,8 +71,8 @@ class Gibbs:
     def __init__(self, tokens: Tokens, rng: Generator) -> None:
         self.tokens, self.rng = tokens, rng
 
-    def sweep(self) -> None:
-        tokens = self.tokens
+    def sweep(self, easing: float = 0.0) -> None:
+        tokens = self.tokens.eased(easing)
         _redraw(tokens, tokens.by_word, tokens.by_document.sum(axis=0), True, self.rng)
 
 
@@ -75,8 +81,8 @@ class Langevin:
         self.tokens, self.rng = tokens, rng
         self.gammas = self._gamma(tokens.by_word + tokens.word_prior)
 
-    def sweep(self) -> None:
-        tokens, sums = self.tokens, self.gammas.sum(axis=0)
+    def sweep(self, easing: float = 0.0) -> None:
+        tokens, sums = self.tokens.eased(easing), self.gammas.sum(axis=0)
         _redraw(tokens, self.gammas, sums, False, self.rng)
         shapes = tokens.by_word + tokens.word_prior
         # The tokens' move took no account of each topic's sum, whose law depends on them.
