@@ -107,6 +107,8 @@ def test_awkward_tables(table):
         (pl.DataFrame({"a": [1, 2, 3], "b": [1, None, 2]}), {}, r"row 1 \(from 0\) of column 'b'"),
         ([[1, 2], [3, 4], [np.inf, 5]], {}, r"row 2 \(from 0\) of column 0"),
         (pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), {}, "Column 'b' of X is not all numbers"),
+        (pd.DataFrame({"a": [1.0], "b": pd.to_datetime(["2020"])}), {}, "Column 'b'"),
+        (pd.Series([1.0, 2.0]), {}, "makes one column"),
         (BLOBS, {"method": "rmhmc"}, "takes one column, but X has 2"),
         (BLOBS, {"method": "nuts"}, "gibbs, mmala"),
         (BLOBS, {"n_components": 0}, "n_components"),

@@ -63,8 +63,17 @@ def _validated(estimator: Any, table: Any, fitting: bool, accept_sparse: bool | 
         return validate_data(estimator, table, reset=fitting, **options)
     except ValueError as error:
         message = str(error)
+    except TypeError as error:
+        if not hasattr(table, "columns"):
+            raise  # scikit-learn's convention, as for a sparse matrix where none is taken
+        message = f"could not convert X to numbers: {error}"
     if "could not convert" in message:
         covariates(table)  # names the column
+    if message.startswith(("Expected 2D array", "Expected a 2-dimensional")):
+        message = (
+            "X must be rows x columns. Reshape your data: np.reshape(X, (-1, 1)) makes one "
+            "column, and [X] one row."
+        )
     raise InputError(message)
 
 
