@@ -66,7 +66,7 @@ def _nearest_seeds(rows: Floats, size: int, rng: Generator) -> Codes:
 def _gibbs(prior: Prior, rows: Floats, plan: Plan, rng: Generator, tick: Tick) -> tuple[Draws, int]:
     model, count = Collapsed.of(prior, rows), len(rows)
     # Sweeps over a small table cost next to nothing, so each draw gets several.
-    sweeps = plan.thin or min(max(500 // count, 1), 10)
+    sweeps = plan.thin or min(max(2000 // count, 1), 20)
     labels = starting_labels(model, rng)
     counts = np.empty((plan.draws, prior.components), np.int64)
     inverses = np.empty((plan.draws, *model.inverses.shape))
