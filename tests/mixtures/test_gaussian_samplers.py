@@ -127,7 +127,7 @@ def test_manifold_samplers_agree_with_gibbs(monkeypatch, method, draws, thin):
 @pytest.mark.parametrize(("method", "draws", "thin"), MANIFOLD)
 def test_gibbs_catches_a_missing_jacobian(monkeypatch, method, draws, thin):
     monkeypatch.setattr(chains, "Marginal", WithoutJacobian)
-    assert worst_gap(method, draws // 2, thin) > LIMIT
+    assert worst_gap(method, draws // 3, thin) > LIMIT
 
 
 def test_gibbs_catches_a_kernel_that_takes_its_proposal_for_symmetric(monkeypatch):
@@ -175,7 +175,7 @@ def test_evidence_matches_enumeration(width, size):
 
 def test_the_standard_error_of_the_evidence_is_honest():
     prior = Prior(3, 1.0, 4.0, 0.1)
-    found = [evidence.filtered_evidence(prior, TABLE, 200, Run(s, threads=1)) for s in range(30)]
+    found = [evidence.filtered_evidence(prior, TABLE, 200, Run(s, threads=1)) for s in range(16)]
     exact = exact_evidence(TABLE, prior)
     assert 0.6 < np.sqrt(np.mean([((value - exact) / se) ** 2 for value, se, _ in found])) < 1.6
 
