@@ -48,9 +48,16 @@ def classes(data):
         models = {kernel: GPClassifier(kernel, **QUIET) for kernel in KERNELS}
         for kernel, model in {**models, "scikit-learn, fitted": peer}.items():
             chances = model.fit(features, labels).predict_proba(new)
-            scores = [short(np.mean(chances.argmax(axis=1) == truth)), short(log_loss(truth, chances))]
+            scores = [
+                short(np.mean(chances.argmax(axis=1) == truth)),
+                short(log_loss(truth, chances)),
+            ]
             found = None if model is peer else model.log_evidence()
-            ours = [f"{found.value:.1f} ({found.standard_error:.2f})", mixed(model)] if found else ["", ""]
+            ours = (
+                [f"{found.value:.1f} ({found.standard_error:.2f})", mixed(model)]
+                if found
+                else ["", ""]
+            )
             rows.append([name, kernel, *scores, *ours])
     print_table(["set", "kernel", "accuracy", "log loss", "log evidence", "least ESS, R-hat"], rows)
 
@@ -88,7 +95,9 @@ def intensity(data):
         events = table(data, name).select(columns)
         model = GPIntensity(window=window, **QUIET).fit(events)
         mean, size = model.intensity_.mean, np.diff(model.window_).prod()
-        found = {row[0]: "{:.3g} ({:.3g} to {:.3g})".format(*row[1:]) for row in model.summary().rows()}
+        found = {
+            row[0]: "{:.3g} ({:.3g} to {:.3g})".format(*row[1:]) for row in model.summary().rows()
+        }
         counts = [len(events), f"{mean.mean() * size:.1f}", f"{mean.min():.2f} to {mean.max():.2f}"]
         rows.append([name, *counts, found["amplitude"], found["length"], mixed(model)])
     header = ["set", "events", "expected", "intensity", "amplitude", "length", "least ESS, R-hat"]
@@ -121,7 +130,11 @@ def volatility(data):
         scores[name] = garch(returns, best[:4], earlier.var(), *best[4:])[-TEST_DAYS:]
     ours = next(iter(scores.values()))
     rows = [
-        [name, f"{each.sum():.1f}", f"{(ours - each).sum():.1f} ({stats.sem(ours - each) * TEST_DAYS:.1f})"]
+        [
+            name,
+            f"{each.sum():.1f}",
+            f"{(ours - each).sum():.1f} ({stats.sem(ours - each) * TEST_DAYS:.1f})",
+        ]
         for name, each in scores.items()
     ]
     print_table(["dem2gbp", "log likelihood of the last 400 days", "less than ours"], rows)

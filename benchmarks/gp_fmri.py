@@ -46,7 +46,9 @@ def tuned_machine(kernels, labels, train, test):
     """The predictions of the kernel and C that do best in ten folds of the training volumes."""
 
     def predict(kernel, cost, fitted, asked):
-        machine = SVC(C=cost, kernel="precomputed").fit(kernel[np.ix_(fitted, fitted)], labels[fitted])
+        machine = SVC(C=cost, kernel="precomputed").fit(
+            kernel[np.ix_(fitted, fitted)], labels[fitted]
+        )
         return machine.predict(kernel[np.ix_(asked, fitted)])
 
     folds = [(train[a], train[b]) for a, b in StratifiedKFold(10).split(train, labels[train])]
@@ -76,6 +78,8 @@ if __name__ == "__main__":
         cells = [f"{short(each.mean())} ({short(stats.sem(each))})" for each in runs]
         scores.append([", ".join(pair), *cells, short(-np.log(chance).mean())])
         right = (chance.ravel() > 0.5)[np.argsort(-np.abs(chance.ravel() - 0.5))]
-        answered.append([", ".join(pair), *(short(right[: round(each * len(right))].mean()) for each in SHARES)])
+        answered.append(
+            [", ".join(pair), *(short(right[: round(each * len(right))].mean()) for each in SHARES)]
+        )
     print_table(["pair", "GP", "linear SVM", "RBF SVM", "GP's log loss"], scores)
     print_table(["GP's accuracy when it answers", *(f"{share:.0%}" for share in SHARES)], answered)

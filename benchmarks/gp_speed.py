@@ -52,7 +52,10 @@ def updates(data):
     chosen = [np.linspace(0, len(labels) - 1, ROWS).astype(int) for _, labels in sets]
     for latent, hyper, draws in UPDATES:
         settings = {"latent_update": latent, "hyper_update": hyper, "chains": 2, "draws": draws}
-        runs = [ess_and_seconds(x[at], y[at], **settings) for (x, y), at in zip(sets, chosen, strict=True)]
+        runs = [
+            ess_and_seconds(x[at], y[at], **settings)
+            for (x, y), at in zip(sets, chosen, strict=True)
+        ]
         rows.append([latent, hyper, *(f"{ess / cost:.1f} ({ess:.0f})" for ess, cost, _ in runs)])
     print_table(["latent values", "hyperparameters", "pima: ESS a second (ESS)", "ripley"], rows)
 
@@ -89,9 +92,15 @@ def beside_numpyro(data):
     walk(NUTS_WARMUP)
     theirs, their_cost = cpu_timed(walk, NUTS_DRAWS)
     fits = [ess_and_seconds(features, labels, random_state=seed) for seed in range(3)]
-    ours = np.concatenate([np.log(list(model.hyperparameters_.values())).reshape(2, -1).T for *_, model in fits])
+    ours = np.concatenate(
+        [np.log(list(model.hyperparameters_.values())).reshape(2, -1).T for *_, model in fits]
+    )
     runs = {
-        "dicast, three default fits": (sum(fit[0] for fit in fits), sum(fit[1] for fit in fits), ours),
+        "dicast, three default fits": (
+            sum(fit[0] for fit in fits),
+            sum(fit[1] for fit in fits),
+            ours,
+        ),
         "NumPyro": (min(mixing(trace[None]).ess for trace in theirs.T), their_cost, theirs),
     }
     rows = [
@@ -111,13 +120,21 @@ def simulated_fit(rows, columns, settings):
         labels = rng.integers(2, size=len(features))
         features[:, :informative] += 0.3 * labels[:, None]
     else:
-        labels = 3 * np.sin(features[:, 0]) + features[:, 1] * features[:, 2] > rng.logistic(size=len(features))
+        labels = 3 * np.sin(features[:, 0]) + features[:, 1] * features[:, 2] > rng.logistic(
+            size=len(features)
+        )
     model = GPClassifier(**settings, **QUIET)
     _, cost = cpu_timed(model.fit, features[:rows], labels[:rows])
     sweep = 1000 * cost / (model.chains * (model.warmup + model.draws))
     accuracy = model.score(features[rows:], labels[rows:])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    return [f"{rows:,} x {columns:,}", f"{cost:.0f}", f"{sweep:.0f}", f"{peak:.0f}", short(accuracy)]
+    return [
+        f"{rows:,} x {columns:,}",
+        f"{cost:.0f}",
+        f"{sweep:.0f}",
+        f"{peak:.0f}",
+        short(accuracy),
+    ]
 
 
 def size(data):

@@ -11,7 +11,7 @@ from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
 
 if TYPE_CHECKING:
-    from dicast import gp, mcmc, models, plots
+    from dicast import gp, mcmc, mixtures, models, plots
     from dicast.api.comparison import compare
     from dicast.api.fitting import fit
     from dicast.api.result import Result, load
@@ -27,13 +27,14 @@ __all__ = [
     "gp",
     "load",
     "mcmc",
+    "mixtures",
     "models",
     "plots",
     "simulate",
 ]
 
 # These need NumPy, Polars and Numba, so they are imported when first used.
-_MODULES = ("gp", "mcmc", "models", "plots")
+_MODULES = ("gp", "mcmc", "mixtures", "models", "plots")
 _HOMES = {
     "Result": "api.result",
     "compare": "api.comparison",

@@ -5,27 +5,25 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from dicast import netcdf
 from dicast._version import VERSION
+from dicast.conventions import run_of
 from dicast.diagnostics import RHAT_LIMIT, mixing
 from dicast.engine.run import Run
-from dicast.errors import DicastWarning, InputError, quoted, require_whole
+from dicast.errors import DicastWarning, quoted, require_whole
 from dicast.gp import storage
 from dicast.gp.model import LatentModel
 from dicast.gp.sampler import chains, evidence
 from dicast.gp.sampler.chains import Draws, Plan
 from dicast.mcmc import Evidence
-from dicast.mcmc.targets.tables import covariates
 from dicast.numerics.arrays import Floats
 from dicast.posterior import Estimate
 
@@ -63,10 +61,7 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         return 200
 
     def _run(self) -> Run:
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        return Run(seed, threads=self.threads, progress=self.progress)
+        return run_of(self.random_state, threads=self.threads, progress=self.progress)
 
     def _fit(self, data: dict[str, np.ndarray], run: Run, notices: list[str]) -> Self:
         plan, self._data, self._seed = self._plan(), data, int(run.seed)
@@ -102,26 +97,6 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _in_own_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
         return draws
-
-    def _rows(self, table: Any, *, reset: bool) -> Floats:
-        """The table as numbers, checked against the fit's columns unless it is to `reset` them."""
-        if not reset:
-            check_is_fitted(self)
-        try:
-            rows = validate_data(
-                self, table, reset=reset, dtype=np.float64, ensure_all_finite=False
-            )
-        except ValueError as error:
-            if "convert" in str(error):
-                covariates(table)  # which names the column
-            raise InputError(str(error)) from None
-        if not np.isfinite(rows).all():
-            row, column = np.argwhere(~np.isfinite(rows))[0]
-            raise InputError(
-                f"X is missing (NaN) or infinite in row {row} (from 0) of column "
-                f"{quoted([self._columns()[column]])}. Drop the row or fill it in."
-            )
-        return np.asarray(rows)
 
     def _columns(self) -> list[str]:
         return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))

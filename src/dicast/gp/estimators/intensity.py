@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
+from dicast.conventions import read_rows
 from dicast.errors import InputError, counted, quoted, require_whole
 from dicast.gp import figures
 from dicast.gp.estimators.base import LatentGaussian, as_columns
@@ -64,7 +65,7 @@ class GPIntensity(LatentGaussian):
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """X has a row for each event: its time, or its two coordinates."""
-        events = self._rows(as_columns(X), reset=True)
+        events = read_rows(self, as_columns(X), fitting=True)
         if (axes := events.shape[1]) > 2:
             raise InputError(f"Events have one or two coordinates, but X has {axes} columns.")
         cells = _CELLS[axes] if self.cells is None else self.cells
@@ -177,7 +178,7 @@ class GPIntensity(LatentGaussian):
 
     def predict_band(self, X: Any) -> Estimate:  # noqa: N803
         """That `mean`, and the `low` and `high` ends of its 90% interval."""
-        cells = self._cells(self._rows(as_columns(X), reset=False))
+        cells = self._cells(read_rows(self, as_columns(X), fitting=False))
         return Estimate._make(part.ravel()[cells] for part in self.intensity_)
 
     def plot(self) -> "Figure":

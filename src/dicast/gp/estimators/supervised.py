@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from dicast.conventions import read_rows
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted, require_choice, require_whole
 from dicast.gp import figures
@@ -55,7 +56,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         """X is rows x columns of numbers in any units, and y has each row's class."""
-        rows, run = self._rows(X, reset=True), self._run()
+        rows, run = read_rows(self, X, fitting=True), self._run()
         codes = self._coded(y, len(rows))
         if self.inducing is not None:
             require_whole("inducing", self.inducing, 1)
@@ -151,7 +152,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
         return found
 
     def _scaled(self, table: Any) -> Floats:
-        rows = self._rows(table, reset=False)
+        rows = read_rows(self, table, fitting=False)
         return self._scaling()(rows)
 
     def _band(self, rows: Floats, of: Callable[[Floats], Floats]) -> Estimate:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dicast.conventions import read_rows
 from dicast.errors import InputError, counted
 from dicast.gp import figures, filtering
 from dicast.gp.estimators.base import LatentGaussian, as_columns
@@ -49,7 +50,7 @@ class GPVolatility(LatentGaussian):
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """X is one column of returns, at equal steps and in the order of time."""
-        returns = self._returns(X, reset=True)
+        returns = self._returns(X, fitting=True)
         if len(returns) < _FEWEST or np.ptp(returns) == 0:
             raise InputError(
                 f"There are {counted(len(returns), 'return')}, and volatility needs at least "
@@ -63,8 +64,8 @@ class GPVolatility(LatentGaussian):
             notices.append("These look like prices. Fit their returns: the changes of their logs.")
         return self._fit({"returns": scaled, "unit": unit}, self._run(), notices)
 
-    def _returns(self, table: Any, *, reset: bool) -> Floats:
-        rows = self._rows(as_columns(table), reset=reset)
+    def _returns(self, table: Any, *, fitting: bool) -> Floats:
+        rows = read_rows(self, as_columns(table), fitting=fitting)
         if rows.shape[1] > 1:
             raise InputError(f"X must be one column of returns, but has {rows.shape[1]}.")
         return rows[:, 0]
@@ -98,11 +99,11 @@ class GPVolatility(LatentGaussian):
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
         """For returns that follow the fitted ones: each one's volatility, from those before it."""
-        return self._filtered(self._returns(X, reset=False)).volatility[:-1]
+        return self._filtered(self._returns(X, fitting=False)).volatility[:-1]
 
     def score_samples(self, X: Any) -> Floats:  # noqa: N803
         """For such returns: the log density of each, given those before it."""
-        return self._filtered(self._returns(X, reset=False)).log_density
+        return self._filtered(self._returns(X, fitting=False)).log_density
 
     def score(self, X: Any, y: None = None) -> float:  # noqa: N803
         """The mean of `score_samples`."""
@@ -111,7 +112,7 @@ class GPVolatility(LatentGaussian):
     def forecast(self, X: Any = None) -> float:  # noqa: N803
         """The volatility of the next return: after the fitted ones, and any in X."""
         check_is_fitted(self)
-        later = np.empty(0) if X is None else self._returns(X, reset=False)
+        later = np.empty(0) if X is None else self._returns(X, fitting=False)
         return float(self._filtered(later).volatility[-1])
 
     def plot(self) -> "Figure":
