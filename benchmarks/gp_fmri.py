@@ -58,7 +58,7 @@ def tuned_machine(kernels, labels, train, test):
 
 
 def fold(folder, pair, number):
-    """For each volume of the run: the GP's probability of the truth, and if each machine is right."""
+    """By volume of the run: the GP's probability of the truth, and if each machine is right."""
     voxels, labels, run = volumes(folder, pair)
     train, test = np.flatnonzero(run != number), np.flatnonzero(run == number)
     chances = GPClassifier(**EFFORT).fit(voxels[train], labels[train]).predict_proba(voxels[test])

@@ -61,7 +61,7 @@ def updates(data):
 
 
 def beside_numpyro(data):
-    """The same model, non-centred. NumPyro's warm-up and compiling are left out, and ours is not."""
+    """The same model, non-centred. NumPyro's warm-up and compiling are left out, but not ours."""
     import jax
     import numpyro
     from jax import numpy as jnp

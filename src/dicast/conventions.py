@@ -25,8 +25,8 @@ def read_rows(estimator: Any, table: Any, *, fitting: bool) -> Floats:
     rows: Floats = validated(estimator, table, fitting, accept_sparse=False)
     gaps = np.argwhere(~np.isfinite(rows))
     if len(gaps):
-        place = place(estimator, *gaps[0])
-        raise InputError(f"X is missing or infinite in {place}. Drop the row or fill it in.")
+        where = place(estimator, *gaps[0])
+        raise InputError(f"X is missing or infinite in {where}. Drop the row or fill it in.")
     return rows
 
 

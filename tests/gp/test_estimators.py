@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_checks
 from support import SHARED, needs_shared
 
 import dicast
@@ -50,10 +51,18 @@ def test_scikit_learns_checks(kind):
     excused = ("check_classifiers_train", "check_classifiers_classes")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        check_estimator(
+        estimator_checks.check_estimator(
             kind(chains=1, warmup=3, draws=3, progress=False),
             expected_failed_checks=dict.fromkeys(excused * (kind is GPOrdinalRegressor), unordered),
         )
+
+
+@pytest.mark.parametrize("kind", [GPIntensity, GPVolatility])
+def test_the_checks_that_need_no_table_of_features(kind):
+    for check in ("no_attributes_set_in_init", "get_params_invariance", "set_params"):
+        getattr(estimator_checks, f"check_{check}")(kind.__name__, kind())
+    with pytest.raises(NotFittedError):
+        kind().predict([1.0])
 
 
 def test_each_model_learns_what_is_there():

@@ -24,28 +24,22 @@ _RUN = 6  # anchors in a row that add nothing, after which all others are checke
 
 
 @dataclass(frozen=True)
-class ExactRoot:
+class WholeRoot:
     anchors: Triangle
-    anchor_of: Integers  # row
 
     def times(self, noise: Floats) -> Floats:
-        return self.anchors.times(noise)[self.anchor_of]
+        return self.anchors.times(noise)
 
     def times_transposed(self, values: Floats) -> Floats:
-        sums = np.column_stack([self._by_anchor(column) for column in values.T])
-        return self.anchors.times(sums, True)
+        return self.anchors.times(values, True)
 
     def factor(self, weights: Floats) -> Precision:
-        scaled = self.anchors.lower * np.sqrt(self._by_anchor(weights))[:, None]
-        square = lapack.dlauum(scaled, lower=1, overwrite_c=1)[0]
+        square = lapack.dlauum(self.matrix * np.sqrt(weights)[:, None], lower=1, overwrite_c=1)[0]
         return Precision(Triangle(cholesky(square, 1.0)), weights)
 
-    @cached_property
+    @property
     def matrix(self) -> Floats:
-        return self.anchors.lower[self.anchor_of]
-
-    def _by_anchor(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self.anchor_of, values), float)
+        return self.anchors.lower
 
 
 @dataclass(frozen=True)
@@ -70,6 +64,34 @@ class LowRankRoot:
     @cached_property
     def matrix(self) -> Floats:
         return self.anchors.solve(self.cross.T).T
+
+
+@dataclass(frozen=True)
+class ExactRoot:
+    """Each row has the value of its anchor."""
+
+    inner: WholeRoot | LowRankRoot
+    anchor_of: Integers
+
+    @property
+    def anchors(self) -> Triangle:
+        return self.inner.anchors
+
+    def times(self, noise: Floats) -> Floats:
+        return self.inner.times(noise)[self.anchor_of]
+
+    def times_transposed(self, values: Floats) -> Floats:
+        return self.inner.times_transposed(np.column_stack(list(map(self._by_anchor, values.T))))
+
+    def factor(self, weights: Floats) -> Precision:
+        return Precision(self.inner.factor(self._by_anchor(weights)).triangle, weights)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.inner.matrix[self.anchor_of]
+
+    def _by_anchor(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.anchor_of, values), float)
 
 
 class Points:
@@ -98,10 +120,15 @@ class Points:
 
     def root(self, logs: Floats) -> ExactRoot | LowRankRoot:
         triangle, size = self._triangle(logs), len(self.anchors)
-        if self._anchor_of is not None and len(triangle.lower) == size:
-            return ExactRoot(triangle, self._anchor_of)
-        cross = self._covariance(logs, self._cross.part(None, len(triangle.lower)))
-        return LowRankRoot(triangle, cross, size)
+
+        def low_rank(pairs: Pairs) -> LowRankRoot:
+            return LowRankRoot(triangle, self._covariance(logs, pairs.part(None, rank)), size)
+
+        rank = len(triangle.lower)
+        if self._anchor_of is None:
+            return low_rank(self._cross)
+        inner = WholeRoot(triangle) if rank == size else low_rank(self._among)
+        return ExactRoot(inner, self._anchor_of)
 
     def conditional(self, logs: Floats, noise: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
         """The mean and standard deviation at new rows, which `pairs` joins to the anchors."""
