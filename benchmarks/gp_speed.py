@@ -6,6 +6,7 @@ Seconds are CPU time on one thread. ESS is the lesser of the two hyperparameters
 """
 
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -147,6 +148,8 @@ def size(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    if hasattr(os, "sched_setaffinity"):  # or JAX's idle threads would count against it
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     mixing(np.arange(100.0).reshape(2, -1))  # so that no import is timed
     parts = {"updates": updates, "numpyro": beside_numpyro, "size": size}
     for asked in sys.argv[2:] or parts:
