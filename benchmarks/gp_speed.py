@@ -35,7 +35,7 @@ UPDATES = [
     ("rmhmc", "non-centred", 200),
 ]
 ROWS = 100
-NUTS_WARMUP, NUTS_DRAWS = 75, 125
+NUTS_WARMUP, NUTS_DRAWS = 150, 500
 
 
 def cpu_timed(work, *arguments):
