@@ -1,6 +1,9 @@
 import gzip
+import io
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import RATINGS_CSV
 
 from dicast import InputError
@@ -75,6 +78,7 @@ def test_text_stays_as_it_is(tmp_path):
         ("1,a,cat\n2,a,dog\n", "Give it a header"),
         ("item,worker,judge,label\n1,a,b,c\n", "'worker', 'judge'"),
         (CLEAN + "d,ann,big, red\n", "Line 10 .* 4 fields"),
+        (CLEAN + "d,ann\ne,ann,big, red\n", "Line 11 .* 4 fields"),
         (CLEAN + 'd,ann,"dog\ne,ann,dog\n', "Line 10 .* quotation mark"),
         (CLEAN + "d,,dog\n", "no rater, the first at line 10"),
         (CLEAN + "".join(f"{n},ann,0.{n}1\n" for n in range(50)), "free text"),
@@ -113,3 +117,17 @@ def test_spellings_of_a_label_merge_unless_declared(tmp_path):
 def test_repeats(tmp_path, repeats, labels, warnings):
     rows, given = read(tmp_path, "item,rater,label\n1,a,y\n1,a,y\n1,a,x\n", repeats=repeats)
     assert ("".join(row[2] for row in rows), len(given)) == (labels, warnings)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.text("a1 ,", max_size=7) | st.just("a,1,a"), min_size=1, max_size=5))
+def test_the_quick_path_for_text_without_quotes_reads_as_the_careful_one(lines):
+    def outcome(header):
+        warnings = []
+        try:
+            found = read_ratings(io.StringIO("\n".join([header, *lines])), warnings.append)
+        except InputError as error:
+            return str(error)
+        return found.items, found.raters, found.classes, found.answer.tolist(), warnings
+
+    assert outcome("item,rater,label") == outcome('"item",rater,label')

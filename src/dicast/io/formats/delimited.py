@@ -19,7 +19,8 @@ from dicast.io.sources import Document
 
 _SEPARATORS = ",;\t|"
 _TEXT_SEEN = 1_000_000
-_CELLS_AT_ONCE = 500_000
+_ROWS_AT_ONCE = 2_000
+_COLUMNS_COMPARED = 20
 
 
 def read(text: str, document: Document, layout: Layout) -> Sheet:
@@ -30,19 +31,17 @@ def read(text: str, document: Document, layout: Layout) -> Sheet:
     rows = _rows(text, above, separator, source)
     header = listed(layout.header) if layout.header else next(rows, (0, [""]))[1]
     width = max((at for at, name in enumerate(header) if name.strip()), default=0) + 1
-    schema = pl.Schema({"row": pl.Int64(), **{str(at): pl.String() for at in range(width)}})
-    parts = [pl.DataFrame(schema=schema)]
+    schema = pl.Schema({str(at): pl.String() for at in range(len(header) or 1)})
+    table = None if layout.header else _read_regular(text, above + 1, separator, schema, width)
+    if table is None:
+        table = _read_any(rows, width, len(header), separator, source)
     # Files that were joined end to end repeat their header. Numbers that equal it may be data.
-    repeated = header if re.search(r"[^\W\d]", "".join(header)) else None
-    while chunk := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
-        for line, fields in chunk:
-            if fields == repeated:
-                fields[:] = [""] * width
-            elif len(fields) != width:
-                _fit_to_header(fields, width, len(header), f"Line {line} of {source}", separator)
-        lines, cells = zip(*chunk, strict=True)
-        parts.append(pl.DataFrame([lines, *zip(*cells, strict=True)], schema, orient="col"))
-    table = pl.concat(parts)
+    if re.search(r"[^\W\d]", "".join(header)):
+        same = (
+            pl.col(str(at)).str.strip_chars() == name.strip()
+            for at, name in enumerate(header[:width])
+        )
+        table = table.filter(~pl.all_horizontal(islice(same, _COLUMNS_COMPARED)))
     return Sheet(
         [name.strip() for name in _unguarded(pl.Series(header[:width] or [""]))],
         cache(lambda at: _unguarded(table[str(at)])),
@@ -51,6 +50,39 @@ def read(text: str, document: Document, layout: Layout) -> Sheet:
         "line",
         (*document.parts[:-1], document.stem),
     )
+
+
+def _read_regular(
+    text: str, above: int, separator: str, schema: pl.Schema, width: int
+) -> pl.DataFrame | None:
+    """Polars' much faster reading, for text in which no quote or odd line leaves it any choice."""
+    if '"' in text or "\n#" in text or width < len(schema) or not separator.isascii():
+        return None
+    body = text.split("\n", above)[-1].rstrip("\n") if text.count("\n") >= above else ""
+    lines = body.count("\n") + 1
+    if not body or body.count(separator) != lines * (width - 1):
+        return None
+    try:
+        options: dict[str, Any] = {"has_header": False, "separator": separator, "quote_char": None}
+        table = pl.read_csv((body + "\n").encode(), schema=schema, **options).fill_null("")
+    except pl.exceptions.PolarsError:
+        return None
+    rows = pl.int_range(above + 1, above + lines + 1, eager=True)
+    return table.with_columns(row=rows) if len(table) == lines else None
+
+
+def _read_any(
+    rows: Iterator[tuple[int, list[str]]], width: int, columns: int, separator: str, source: str
+) -> pl.DataFrame:
+    schema = pl.Schema({"row": pl.Int64(), **{str(at): pl.String() for at in range(width)}})
+    parts = [pl.DataFrame(schema=schema)]
+    while chunk := list(islice(rows, _ROWS_AT_ONCE)):
+        for line, fields in chunk:
+            if len(fields) != width:
+                _fit_to_header(fields, width, columns, f"Line {line} of {source}", separator)
+        lines, cells = zip(*chunk, strict=True)
+        parts.append(pl.DataFrame([lines, *zip(*cells, strict=True)], schema, orient="col"))
+    return pl.concat(parts, rechunk=True)
 
 
 def _unguarded(text: pl.Series) -> pl.Series:
