@@ -4,6 +4,16 @@ from support import RATINGS_CSV, fit_quietly
 import dicast
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the longest sampler tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("thorough") and not config.getoption("--thorough"):
+            item.add_marker(pytest.mark.skip(reason="runs with --thorough"))
+
+
 @pytest.fixture
 def ratings_file(tmp_path):
     path = tmp_path / "ratings.csv"

@@ -31,6 +31,7 @@ BY_ITEM = {
 def workbook(**sheets):
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd"}) as book:
+        book.set_properties({"created": datetime.datetime(2024, 1, 1)})  # for the same bytes
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for at, row in enumerate(rows):
@@ -161,7 +162,7 @@ def test_any_names_survive_any_format_and_layout(items, raters, classes, kind, r
 @given(st.sampled_from(list(WRITERS)), st.sampled_from([LONG, WIDE]), st.data())
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(kind, frame, data):
     content = WRITERS[kind](frame)
-    at = data.draw(st.integers(0, len(content)))
+    at = data.draw(st.integers(0, 9999)) % len(content)
     damaged = (
         content[:at]
         + data.draw(st.binary(max_size=2))

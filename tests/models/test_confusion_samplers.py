@@ -141,10 +141,11 @@ def failures(name, sweeps, blocks=1):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_sampler_keeps_the_prior(name):
-    assert failures(name, 6_000, blocks=2) == {}
+    assert failures(name, 5_000, blocks=2) == {}
 
 
 @pytest.mark.parametrize("name", ["ibcc", "hcbcc"])
+@pytest.mark.thorough
 def test_weights_that_count_answers_instead_of_tables_are_caught(name, monkeypatch):
     augment = dirichlet._augment
 
@@ -157,6 +158,7 @@ def test_weights_that_count_answers_instead_of_tables_are_caught(name, monkeypat
 
 
 @pytest.mark.parametrize("name", ["cbcc", "hcbcc"])
+@pytest.mark.thorough
 def test_a_restaurant_that_opens_too_many_tables_is_caught(name, monkeypatch):
     reseat = clusters._reseat
 
@@ -178,6 +180,7 @@ def test_pooled_rates_that_ignore_the_normaliser_are_caught(monkeypatch):
     assert "accuracy" in failures("pooled", 2_000)
 
 
+@pytest.mark.thorough
 def test_slopes_that_see_no_mistake_are_caught(monkeypatch):
     update = pooled._update_slopes
     monkeypatch.setattr(

@@ -76,6 +76,7 @@ def test_the_sampler_keeps_the_prior():
     assert failures(5_000, blocks=2) == {}
 
 
+@pytest.mark.thorough
 def test_missing_answers_drawn_without_regard_to_the_couplings_are_caught(monkeypatch):
     complete = Network.complete
     monkeypatch.setattr(

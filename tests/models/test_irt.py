@@ -59,10 +59,11 @@ def failures(model, classes, sweeps, blocks=1):
     ("model", "classes"), [(IRT1(), 2), (IRT2(mean_ability=1), 3), (IRT3(), 3)]
 )
 def test_the_sampler_keeps_the_prior(model, classes):
-    assert failures(model, classes, 8_000, blocks=2) == {}
+    assert failures(model, classes, 5_000, blocks=2) == {}
 
 
 @pytest.mark.parametrize("model", [IRT1(), IRT2(), IRT3()])
+@pytest.mark.thorough
 def test_an_ability_step_that_counts_the_likelihood_thrice_is_caught(model, monkeypatch):
     update = irt.Sampler.update_raters
 

@@ -39,6 +39,8 @@ def run(arguments: Sequence[str]) -> int:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         return _fail(f"{error}\nSee dicast --help.", BAD_INPUT)
+    except InputError as error:  # from options that contradict each other
+        return _fail(str(error), BAD_INPUT)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DicastWarning)

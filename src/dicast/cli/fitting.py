@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import dicast
 from dicast.cli import options, text
-from dicast.cli.options import Effort, Format, Known, Where
+from dicast.cli.options import Effort, Format, Input, Known, Where
 from dicast.errors import InputError
 
 
@@ -40,7 +40,7 @@ def demo(*, out: Path | None = None, quiet: bool = False) -> None:
 
 
 def fit(
-    *ratings: Path,
+    *ratings: Input,
     out: Path | None = None,
     model: str = "auto",
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import App, Parameter
 
 import dicast
+from dicast.cli.options import Input
 from dicast.cli.text import warn
 from dicast.errors import InputError
 from dicast.io.layout import listed
@@ -69,7 +70,7 @@ _USUAL = Common()
 
 @app.command(sort_key=0)
 def classify(
-    table: Path,
+    table: Input,
     /,
     *,
     target: str | None = None,
@@ -106,7 +107,7 @@ def classify(
 
 @app.command(sort_key=1)
 def ordinal(
-    table: Path,
+    table: Input,
     /,
     *,
     target: str | None = None,
@@ -137,7 +138,7 @@ def ordinal(
 
 @app.command(sort_key=2)
 def intensity(
-    table: Path,
+    table: Input,
     /,
     *,
     window: Numbers = None,
@@ -162,7 +163,7 @@ def intensity(
 
 
 @app.command(sort_key=3)
-def volatility(table: Path, /, *, test: int = 0, common: Common = _USUAL) -> None:
+def volatility(table: Input, /, *, test: int = 0, common: Common = _USUAL) -> None:
     """Estimate and forecast the volatility of returns.
 
     Args:

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +15,9 @@ Format = Literal["csv", "parquet", "xlsx"]
 Where = Annotated[
     Layout, Parameter(name="*", group="Layout of the input", allow_leading_hyphen=True)
 ]
+Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+OptionalInput = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
+"""These may be `-`, for standard input."""
 DETECTED = Layout()
 
 
@@ -32,8 +36,8 @@ class Known:
             different answer once, with a warning.
     """
 
-    gold: Path | None = None
-    selected_gold: Path | None = None
+    gold: OptionalInput = None
+    selected_gold: OptionalInput = None
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     ordinal: bool = False
     family: list[str] | None = None
@@ -76,6 +80,9 @@ def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
     if not ratings:
         raise InputError("Name the RATINGS: files, a folder, or - for standard input.")
     paths = [*ratings, *others]
+    for path in paths:
+        if re.match("-.", str(path)) and not path.exists():
+            raise InputError(f"There is no option or file {str(path)!r}. See dicast --help.")
     if paths.count(Path("-")) > 1:
         raise InputError("Standard input can stand for only one file. Name the others by path.")
     return paths

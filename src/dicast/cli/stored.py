@@ -8,14 +8,14 @@ from cyclopts import Parameter
 
 import dicast
 from dicast.cli import options, text
-from dicast.cli.options import Format, Repeats, Where
+from dicast.cli.options import Format, Input, OptionalInput, Repeats, Where
 from dicast.errors import counted
 
 
 def predict(
     stored: Annotated[Path, Parameter(name="DIR")],
     /,
-    *ratings: Path,
+    *ratings: Input,
     out: Path,
     repeats: Repeats | None = None,
     format: Format = "csv",
@@ -51,7 +51,7 @@ def abstain(
     /,
     *,
     accuracy: float,
-    truth: Path | None = None,
+    truth: OptionalInput = None,
     out: Path | None = None,
 ) -> None:
     """Say which labels of a stored fit to accept, and which to pass to a person.

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import dicast
 from dicast.cli import options, text
-from dicast.cli.options import Effort, Known, Where
+from dicast.cli.options import Effort, Input, Known, OptionalInput, Where
 from dicast.errors import counted
 from dicast.io.layout import listed
 
 
 def compare(
-    *ratings: Path,
-    truth: Path | None = None,
+    *ratings: Input,
+    truth: OptionalInput = None,
     models: str | None = None,
     by: Literal["accuracy", "log-loss", "calibration-error"] | None = None,
     folds: int = 5,

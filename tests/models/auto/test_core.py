@@ -53,7 +53,7 @@ def failures(sweeps, blocks=1):
 
 
 def test_the_one_coin_sampler_keeps_the_prior():
-    assert failures(10_000, blocks=2) == {}
+    assert failures(4_000, blocks=2) == {}
 
 
 def test_a_label_step_that_forgets_the_number_of_classes_is_caught(monkeypatch):

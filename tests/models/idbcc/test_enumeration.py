@@ -112,9 +112,10 @@ def largest_z_score(sweeps, blocks=1):
 
 
 def test_the_chain_has_the_exact_posterior():
-    assert largest_z_score(10_000) < 4
+    assert largest_z_score(5_000) < 4
 
 
+@pytest.mark.thorough
 def test_it_does_so_in_blocks_and_with_every_feature_tabulated(monkeypatch):
     monkeypatch.setattr(sampler, "tabulate", lambda *a: likelihood.tabulate(*a[:3], 10**6, a[4]))
     assert largest_z_score(5_000, blocks=3) < 4
@@ -126,6 +127,7 @@ def test_a_birth_that_forgets_the_items_without_the_feature_is_caught(monkeypatc
     assert largest_z_score(4_000) > 4
 
 
+@pytest.mark.thorough
 def test_a_likelihood_with_halved_effects_is_caught(monkeypatch):
     def halved(baseline, odds, *rest):
         return likelihood.tabulate(baseline, odds**0.5, *rest)

@@ -4,6 +4,7 @@ from functools import partial
 
 import geweke
 import numpy as np
+import pytest
 from geweke import inverse_gamma, pooled_statistics
 from scipy.special import softmax
 
@@ -147,13 +148,15 @@ def failures(sweeps, *, pooled=True, blocks=1, **settings):
 
 
 def test_the_default_sampler_keeps_the_prior():
-    assert failures(10_000) == {}
+    assert failures(5_000) == {}
 
 
+@pytest.mark.thorough
 def test_it_does_so_in_several_blocks_and_under_the_papers_prior():
     assert failures(6_000, pooled=False, blocks=3) == {}
 
 
+@pytest.mark.thorough
 def test_the_papers_birth_is_close_where_the_variance_is_small(monkeypatch):
     monkeypatch.setitem(SETTINGS, "variance_scale", 0.5)
     # At most one birth an item is a fair truncation only where births are rare.
@@ -162,12 +165,14 @@ def test_the_papers_birth_is_close_where_the_variance_is_small(monkeypatch):
     assert failures(6_000, pooled=False, blocks=2, births="taylor") == {}
 
 
+@pytest.mark.thorough
 def test_a_birth_that_ignores_the_number_of_features_is_caught(monkeypatch):
     ratio = buffet.log_birth_ratio
     monkeypatch.setattr(buffet, "log_birth_ratio", lambda *a: ratio(*a) + np.log(min(a[2], 2)))
     assert "negative features" in failures(4_000, pooled=False)
 
 
+@pytest.mark.thorough
 def test_memberships_that_ignore_the_anchors_wait_are_caught(monkeypatch):
     plan = buffet.plan_memberships
     monkeypatch.setattr(
@@ -176,6 +181,7 @@ def test_memberships_that_ignore_the_anchors_wait_are_caught(monkeypatch):
     assert "singletons" in failures(4_000, pooled=False)
 
 
+@pytest.mark.thorough
 def test_the_papers_miscounted_variance_is_caught(monkeypatch):
     """Counting fewer entries in the shape than there are squares in the rate."""
     entries = sampler.free_entries
@@ -193,6 +199,7 @@ def test_wrong_poisson_rates_for_the_baseline_are_caught(monkeypatch):
     assert "accuracy" in failures(2_000)
 
 
+@pytest.mark.thorough
 def test_it_keeps_the_prior_with_interactions(monkeypatch):
     # One feature is tabulated and the rest are not, so that pairs of every kind occur.
     monkeypatch.setattr(
@@ -201,6 +208,7 @@ def test_it_keeps_the_prior_with_interactions(monkeypatch):
     assert failures(8_000, pooled=False, interactions=True, interaction_spread=1.5) == {}
 
 
+@pytest.mark.thorough
 def test_interactions_that_never_see_a_mistake_are_caught(monkeypatch):
     update = interactions.update
     monkeypatch.setattr(

@@ -23,6 +23,7 @@ def planted(interaction, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("interaction", [0.0, 1.0])
+@pytest.mark.thorough
 def test_a_planted_interaction_is_recovered_and_none_is_invented(interaction, seed):
     answers, has = planted(interaction, seed)
     result = fit_quietly(answers, model=MODEL, chains=2)
