@@ -144,6 +144,12 @@ def test_the_evidence_prefers_the_kernel_that_can_bend():
     assert dicast.mcmc.bayes_factor(bent, straight).log_value > 10
 
 
+def test_ordered_categories_need_no_declaring():
+    grades = pd.Series(pd.cut(SIGNAL, 3, labels=["low", "mid", "high"]))
+    model = GPOrdinalRegressor(chains=1, warmup=0, draws=1).fit(X, grades)
+    assert model.classes_.tolist() == ["low", "mid", "high"]
+
+
 def test_decisions_follow_costs_and_abstain():
     model = fitted("classifier")
     up = model.predict_proba(FRAME)[:, 1]

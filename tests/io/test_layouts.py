@@ -49,6 +49,10 @@ def test_wide_tables(of, content):
     assert "a wide table" in found.took
 
 
+def test_a_short_tables_row_numbers_are_no_rater(of):
+    assert "items in 'nr', 2 raters" in of("nr,a,b\n1,1,1\n2,2,3\n3,3,3\n4,2,2\n").took
+
+
 def test_what_a_wide_table_warns_of(of):
     for content, words in (
         (WIDE + "Total,4,3,3\n", "totals"),

@@ -99,6 +99,11 @@ def _rater_columns(sheet: Sheet, keys: list[int], *, told: bool) -> list[int]:
         and not re.fullmatch(r"Unnamed: \d+", sheet.header[at])
     ]
     seen = profiles(sheet, open_to)
+    if not keys and seen.get(0) and len(seen) > 2:
+        # In a short table, ids such as 1, 2, 3 pass for grades. No rater's are all different.
+        first, *others = seen.values()
+        if first.total() == len(first) > max(map(len, others)):
+            del seen[0]
     groups = alike(seen, len(sheet))
     if len(groups) > 1:
         described = (quoted((sheet.header[at] for at in group), 6) for group in groups[:6])

@@ -51,7 +51,7 @@ class GPClassifier(Supervised):
         self.chains, self.draws, self.warmup = chains, draws, warmup
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
-    def _classes(self, labels: np.ndarray) -> np.ndarray:
+    def _classes(self, labels: np.ndarray, dtype: Any) -> np.ndarray:
         check_classification_targets(labels)
         return np.unique(labels)
 

@@ -20,8 +20,8 @@ class GPOrdinalRegressor(Supervised):
     """Grades from one Gaussian process and sampled thresholds (Chu and Ghahramani, 2005).
 
     Args:
-        classes: the grades from the lowest to the highest, unused ones too. Numbers need not be
-            declared. The other arguments are those of `GPClassifier`.
+        classes: the grades from the lowest to the highest, unused ones too. Numbers and ordered
+            pandas categories need no list. The other arguments are those of `GPClassifier`.
     """
 
     def __init__(
@@ -44,11 +44,13 @@ class GPOrdinalRegressor(Supervised):
         self.chains, self.draws, self.warmup = chains, draws, warmup
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
-    def _classes(self, labels: np.ndarray) -> np.ndarray:
+    def _classes(self, labels: np.ndarray, dtype: Any) -> np.ndarray:
         if self.classes is not None:
             if isinstance(self.classes, str) or len(set(self.classes)) < len(self.classes):
                 raise InputError(f"classes must list each grade once, not {self.classes!r}.")
             return np.array(self.classes)
+        if getattr(dtype, "ordered", False):
+            return np.asarray(dtype.categories)
         found = np.unique(labels)
         if any(isinstance(grade, str) for grade in found.tolist()):
             raise InputError(

@@ -52,7 +52,8 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
     def _likelihood(self, codes: Integers) -> Categorical | Ordinal: ...
 
     @abstractmethod
-    def _classes(self, labels: np.ndarray) -> np.ndarray: ...
+    def _classes(self, labels: np.ndarray, dtype: Any) -> np.ndarray:
+        """`dtype` is that of y as it was given."""
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         """X is rows x columns of numbers in any units, and y has each row's class."""
@@ -95,7 +96,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
                     raise InputError(
                         f"y is missing (NaN) or infinite in row {row} (from 0). Drop the row."
                     )
-            self.classes_ = self._classes(labels)
+            self.classes_ = self._classes(labels, getattr(y, "dtype", None))
         except (ValueError, TypeError) as error:
             raise InputError(str(error)) from None
         if len(labels) != rows:
