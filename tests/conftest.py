@@ -1,7 +1,14 @@
+import signal
+
 import pytest
 from support import RATINGS_CSV, fit_quietly
 
 import dicast
+
+
+def pytest_configure():
+    # A run that was started in the background ignores Ctrl-C, which some tests send themselves.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
