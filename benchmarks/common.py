@@ -28,6 +28,11 @@ def seconds(work):
     return time.perf_counter() - began
 
 
+def cpu_timed(work, *arguments, **options):
+    began = time.process_time()
+    return work(*arguments, **options), time.process_time() - began
+
+
 def on_all_cores(function, cases):
     """`function(*case)` for each case, as a dictionary. Each should use one thread."""
     context = multiprocessing.get_context("spawn")

@@ -9,12 +9,11 @@ import multiprocessing
 import os
 import resource
 import sys
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-from common import print_table, short
+from common import cpu_timed, print_table, short
 from gp_accuracy import QUIET, halves, table
 
 from dicast.diagnostics import mixing
@@ -36,11 +35,6 @@ UPDATES = [
 ]
 ROWS = 100
 NUTS_WARMUP, NUTS_DRAWS = 150, 500
-
-
-def cpu_timed(work, *arguments):
-    began = time.process_time()
-    return work(*arguments), time.process_time() - began
 
 
 def ess_and_seconds(features, labels, **settings):

@@ -9,11 +9,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from common import print_table, seconds
+from common import cpu_timed, print_table, seconds
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from mcmc.examples import quietly, standardised
@@ -32,11 +31,6 @@ PUBLISHED = {
     "simplified-mmala": [1046, 435, 487, 371],
     "rmhmc": [5000, 4757, 4975, 4862],
 }
-
-
-def cpu_timed(work, *arguments, **options):
-    began = time.process_time()
-    return work(*arguments, **options), time.process_time() - began
 
 
 def least_ess(draws):

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from dicast.api.gp_tables import Table
+from dicast.api.tables import ENDS
 from dicast.errors import InputError, counted, quoted
 from dicast.evaluate.scores import score
 from dicast.gp import GPClassifier, GPIntensity, GPOrdinalRegressor, GPVolatility
@@ -20,7 +21,6 @@ from dicast.numerics.arrays import Floats
 from dicast.ratings import UNKNOWN
 
 _COORDINATES = (("x", "y"), ("x1", "x2"), ("lon", "lat"), ("longitude", "latitude"))
-_ENDS = ("", "_low", "_high")
 
 
 class Outcome(NamedTuple):
@@ -153,7 +153,7 @@ def intensity(model: GPIntensity, source: Any, columns: str | None, warn: Warn) 
     events = table.numbers(places)
     model.fit(events)
     centres = np.meshgrid(*model.centres_, indexing="ij")
-    names = [f"at_{name}" for name in events.columns] + [f"intensity{end}" for end in _ENDS]
+    names = [f"at_{name}" for name in events.columns] + [f"intensity{end}" for end in ENDS]
     found = {
         name: part.ravel() for name, part in zip(names, (*centres, *model.intensity_), strict=True)
     }
@@ -183,7 +183,7 @@ def volatility(
         )
     model.fit(returns[: len(returns) - held])
     later = model._filtered(returns.to_numpy()[len(returns) - held :, 0])
-    fitted = dict(zip((f"volatility{end}" for end in _ENDS), model.volatility_, strict=True))
+    fitted = dict(zip((f"volatility{end}" for end in ENDS), model.volatility_, strict=True))
     forecast = {"forecast": later.volatility, "log_density": [*later.log_density, None]}
     parts = pl.DataFrame(fitted), pl.DataFrame(forecast, schema=dict.fromkeys(forecast, pl.Float64))
     found = pl.concat(parts, how="diagonal").with_row_index("row", 1)

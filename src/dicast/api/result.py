@@ -159,7 +159,7 @@ class Result:
         wishes = Wishes(count, raters, per_rater, random_gold, disputed, seed)
         with Notices() as notices:
             found = plan(self._fit, wishes, notices.add)
-        return Plan._make(as_frame(table, pandas=self._pandas) for table in found)
+        return Plan._make(map(self._frame, found))
 
     def save(
         self, path: str | os.PathLike[str], *, format: Format = "csv", report: bool = True

@@ -20,7 +20,7 @@ from dicast.ratings import Name, Ratings
 
 _RUNNERS_UP = range(2, 6)
 _RATERS_NAMED = 5
-_ENDS = ("", "_low", "_high")
+ENDS = ("", "_low", "_high")
 
 
 def names_column(names: Sequence[Name]) -> pl.Series:
@@ -56,7 +56,7 @@ def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
 
 def raters_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
     columns: dict[str, Any] = {"rater": names_column(ratings.raters), "ratings": ratings.per_rater}
-    columns.update(zip((f"accuracy{end}" for end in _ENDS), posterior.accuracy, strict=True))
+    columns.update(zip((f"accuracy{end}" for end in ENDS), posterior.accuracy, strict=True))
     if (features := posterior.features) is not None:
         effects = (f"{name}_effect" for name in feature_names(features))
         columns.update(zip(effects, features.rater_effect.T, strict=True))
@@ -79,7 +79,7 @@ def confusions_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
         "rater": names_column(ratings.raters).gather(entries.rater),
         "true": classes.gather(entries.true),
         "answer": classes.gather(entries.answer),
-        **{f"probability{end}": part for end, part in zip(_ENDS, entries.estimate(), strict=True)},
+        **{f"probability{end}": part for end, part in zip(ENDS, entries.estimate(), strict=True)},
     }
     return pl.DataFrame(columns)[
         np.argsort(_by_name(ratings))[entries.rater].argsort(kind="stable")
@@ -91,7 +91,7 @@ def shares_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
         shares = Estimate(*posterior.reported["share"].values)
     else:
         shares = class_shares(posterior.labels.dense(len(ratings.classes)))
-    parts = {f"share{end}": part for end, part in zip(_ENDS, shares, strict=True)}
+    parts = {f"share{end}": part for end, part in zip(ENDS, shares, strict=True)}
     return pl.DataFrame({"class": names_column(ratings.classes), **parts})
 
 
@@ -107,7 +107,7 @@ def _reported(ratings: Ratings, posterior: Posterior, axis: str) -> dict[str, np
     for name, (axes, values) in posterior.reported.items():
         if axis not in axes:
             continue
-        parts = dict(zip(_ENDS, values, strict=True)) if "estimate" in axes else {"": values}
+        parts = dict(zip(ENDS, values, strict=True)) if "estimate" in axes else {"": values}
         if "class" not in axes:
             columns.update({name + end: part for end, part in parts.items()})
             continue

@@ -92,13 +92,17 @@ def find(header: Sequence[str], names: str) -> list[int]:
     return list(dict.fromkeys(at for places in each for at in places)) if all(each) else []
 
 
+def fits_pattern(name: str, pattern: str) -> bool:
+    """In the pattern, `*` stands for any text, and all else for itself."""
+    return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
 def _matching(header: Sequence[str], name: str) -> list[int]:
     wanted = name.strip().casefold()
-    pattern = wanted.replace("[", "[[]").replace("?", "[?]")
     loose = [other.strip().casefold() for other in header]
     return (
         [at for at, other in enumerate(header) if other == name]
-        or [at for at, other in enumerate(loose) if other and fnmatchcase(other, pattern)]
+        or [at for at, other in enumerate(loose) if other and fits_pattern(other, wanted)]
         or [at for at, other in enumerate(loose) if other.endswith((f".{wanted}", f":{wanted}"))]
     )
 

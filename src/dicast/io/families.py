@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
 from dicast.errors import InputError, quoted
 from dicast.io import spelling
+from dicast.io.columns import fits_pattern
 from dicast.ratings import Name, Ratings
 
 Families = Iterable[Iterable[Name] | str] | Mapping[Any, Iterable[Name] | str]
@@ -42,7 +42,6 @@ def add_families(ratings: Ratings, families: Families) -> Ratings:
 def _find(name: str, names: list[str]) -> list[int]:
     if (code := int(spelling.find_ids([name], names)[0])) >= 0:
         return [code]
-    pattern = name.replace("[", "[[]").replace("?", "[?]")
-    if found := [code for code, other in enumerate(names) if fnmatchcase(other, pattern)]:
+    if found := [code for code, other in enumerate(names) if fits_pattern(other, name)]:
         return found
     raise InputError(f"A family names {quoted([name])}, who is not a rater: {quoted(names)}.")
