@@ -1,9 +1,13 @@
 import numpy as np
 
-from dicast.diagnostics import assess
+from dicast import diagnostics
 
 TRACE = np.random.default_rng(0).normal(size=(2, 400))
 LABELS = np.tile([0.9, 0.1], (50, 1))
+
+
+def assess(traces, labels):
+    return diagnostics.assess(traces, diagnostics.count_disputed(labels), len(labels[0]))
 
 
 def test_chains_that_agree_give_no_warning():

@@ -10,6 +10,7 @@ import numpy as np
 
 from dicast.numerics.arrays import Floats, Integers
 from dicast.numerics.special import normalised
+from dicast.pieces import each, total
 from dicast.posterior import Estimate, LabelProbabilities
 from dicast.ratings import Ratings
 
@@ -24,12 +25,27 @@ def _share(part: np.ndarray, whole: np.ndarray, blur: Floats) -> Estimate:
     return Estimate.of_beta(mean * size, (1 - mean) * size)
 
 
-def accuracy(ratings: Ratings, labels: Floats) -> Estimate:
-    chance = labels[ratings.item, ratings.answer]
+def right_answers(part: Ratings, labels: Floats | LabelProbabilities) -> tuple[Floats, Floats]:
+    """The mean and the variance of each rater's number of right answers."""
+    _, raters, classes = part.shape
+    if isinstance(labels, LabelProbabilities):
+        chance = labels.of_answers(part.item, part.answer, classes)
+    else:
+        chance = labels[part.item, part.answer]
     right, blur = (
-        np.bincount(ratings.rater, values, len(ratings.raters))
+        np.asarray(np.bincount(part.rater, values, raters), np.float64)
         for values in (chance, chance * (1 - chance))
     )
+    return right, blur
+
+
+def accuracy(ratings: Ratings, labels: Floats | LabelProbabilities) -> Estimate:
+    parts = (
+        labels.by_part(ratings.edges)
+        if isinstance(labels, LabelProbabilities)
+        else ratings.by_part(labels)
+    )
+    right, blur = total(each(right_answers, ratings.parts, parts))
     typical, rated = (right.sum() + 1) / (len(ratings) + 2), ratings.per_rater + _IMAGINED
     return _share(right + _IMAGINED * typical, rated, blur / rated**2)
 
@@ -69,7 +85,9 @@ class Confusions(NamedTuple):
         mean, others = part / whole, np.bincount(row, variance)[row] - variance
         blur = (variance * (1 - mean) ** 2 + others * mean**2) / whole**2
         listed = every | (count >= 0.5)
-        return cls._make(each[listed] for each in (row // classes, true, answer, part, whole, blur))
+        return cls._make(
+            column[listed] for column in (row // classes, true, answer, part, whole, blur)
+        )
 
     def estimate(self) -> Estimate:
         return _share(self.part, self.whole, self.blur)

@@ -47,12 +47,15 @@ def mixing(trace: Floats) -> Mixing:
     return Mixing(min(rhat, 99.0), ess if math.isfinite(ess) else None)
 
 
-def assess(traces: Mapping[str, Floats], label_probabilities: Sequence[Floats]) -> Convergence:
-    """The verdict on `traces`, each chains x draws, and on each chain's label probabilities."""
+def count_disputed(label_probabilities: Sequence[Floats]) -> int:
+    """The number of items on which chains differ, from each chain's probabilities."""
+    return int(np.count_nonzero(np.ptp(label_probabilities, axis=0).max(axis=1) > DISPUTE_GAP))
+
+
+def assess(traces: Mapping[str, Floats], disputed: int, items: int) -> Convergence:
+    """The verdict on `traces`, each chains x draws, and on how many `items` are `disputed`."""
     quantities = {name: mixing(trace) for name, trace in traces.items()}
-    gap = np.ptp(label_probabilities, axis=0).max(axis=1)
-    disputed = int(np.count_nonzero(gap > DISPUTE_GAP))
-    share = disputed / len(gap)
+    share, chains = disputed / items, len(next(iter(traces.values())))
     rhats = {name: found.rhat for name, found in quantities.items() if found.rhat is not None}
     worst = max(rhats, key=rhats.__getitem__, default=None)
     messages = []
@@ -60,12 +63,12 @@ def assess(traces: Mapping[str, Floats], label_probabilities: Sequence[Floats]) 
         messages.append("There were too few sweeps to check convergence. Run more sweeps.")
     elif share > DISPUTED_LIMIT:
         messages.append(
-            f"The chains disagree on the labels of {disputed:,} of {len(gap):,} items. Their "
+            f"The chains disagree on the labels of {disputed:,} of {items:,} items. Their "
             "answers are averaged, so those items get a low confidence, and another seed may "
             "label them differently. More chains and sweeps will steady the result."
         )
     elif worst is not None and rhats[worst] > RHAT_LIMIT:
-        agreed = " They agree on nearly all labels, but" if len(label_probabilities) > 1 else ""
+        agreed = " They agree on nearly all labels, but" if chains > 1 else ""
         subject = "The chains disagree" if agreed else "The chain drifts"
         messages.append(
             f"{subject} on the {worst.replace('_', ' ')} (R-hat {rhats[worst]:.2f}, where up to "

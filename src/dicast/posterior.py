@@ -1,7 +1,8 @@
 """What a fit has learned, in a form that every model shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from dicast.numerics.arrays import Codes, Flags, Floats, Integers
 
 MANY_CLASSES = 50
 """With more classes than this, only each item's likeliest few are kept."""
-_FEW = 10
+FEW = 10
 INTERVAL = (0.05, 0.95)
 NORMAL_MARGIN = NormalDist().inv_cdf(INTERVAL[1])
 
@@ -27,14 +28,44 @@ class LabelProbabilities(NamedTuple):
     def of(cls, probabilities: Floats, popularity: Integers) -> "LabelProbabilities":
         """From items x classes. A tie goes to the more popular class, and then to the first."""
         preferred = np.argsort(-popularity, kind="stable")
-        order = preferred[np.argsort(-probabilities[:, preferred], axis=1, kind="stable")]
-        order = order[:, :_FEW] if len(popularity) > MANY_CLASSES else order
+        values = np.ascontiguousarray(probabilities[:, preferred])
+        if len(popularity) > MANY_CLASSES:
+            order, rows = np.empty((len(values), FEW), np.int64), np.arange(len(values))
+            for rank in range(FEW):
+                order[:, rank] = values.argmax(axis=1)
+                values[rows, order[:, rank]] = -np.inf
+        else:
+            order = np.argsort(-values, axis=1, kind="stable")
+        order = preferred[order]
         return cls(order.astype(np.int32), np.take_along_axis(probabilities, order, axis=1))
+
+    @classmethod
+    def joined(cls, parts: Iterable["LabelProbabilities"]) -> "LabelProbabilities":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def by_part(self, edges: Sequence[int]) -> list["LabelProbabilities"]:
+        return [
+            LabelProbabilities._make(column[first:last] for column in self)
+            for first, last in pairwise(edges)
+        ]
+
+    def of_answers(self, item: Codes, answer: Codes, classes: int) -> Floats:
+        """The probability that each `item` is of the class `answer`, as in `dense`."""
+        if self.classes.shape[1] == classes:
+            return self.dense(classes)[item, answer]
+        chance = self.rest(classes)[item]
+        for kept, probability in zip(self.classes.T, self.probabilities.T, strict=True):
+            np.copyto(chance, probability[item], where=kept[item] == answer)
+        return chance
+
+    def rest(self, classes: int) -> Floats:
+        """For each item, the probability of each class that was not kept."""
+        left = np.maximum(1 - self.probabilities.sum(axis=1), 0)
+        return np.asarray(left / max(classes - self.classes.shape[1], 1))
 
     def dense(self, classes: int) -> Floats:
         """Items x classes. Classes that were not kept share what is left over."""
-        left = np.maximum(1 - self.probabilities.sum(axis=1, keepdims=True), 0)
-        result = np.repeat(left / max(classes - self.classes.shape[1], 1), classes, axis=1)
+        result = np.repeat(self.rest(classes)[:, None], classes, axis=1)
         np.put_along_axis(result, self.classes, self.probabilities, axis=1)
         return result
 

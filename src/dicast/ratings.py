@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicast.numerics.arrays import Codes, Flags, Floats, Integers, Singles, offsets
+from dicast.pieces import each
 
 Name = str | int | float | bool
 """An id or a label as the user spelled it: text from a file, or a value from a frame."""
@@ -56,6 +57,9 @@ class Ratings:
     ordered: bool = False  # the classes are grades
     guess: Floats | None = None  # item x class: where a fit is to start
     texts: Sequence[str] | None = None  # item: for the report alone
+    features: Floats | None = None  # item x column, with a row of NaN for an item that has none
+    feature_columns: Sequence[str] | None = None  # their names, where they came with any
+    first: int = 0  # in one of the `parts`: its first item's code in the whole
 
     @classmethod
     def of(
@@ -68,22 +72,23 @@ class Ratings:
     ) -> "Ratings":
         """Ratings from item, rater and answer codes in any order, and the names they stand for."""
         items = len(names[0])
-        order = np.lexsort(codes[::-1])
-        item, rater, answer = (column[order].astype(np.int32) for column in codes)
+        (item, rater, answer), soft = sort_rows(codes, (items, len(names[1]), len(names[2])), soft)
         gold = np.full(items, UNKNOWN, np.int32) if gold is None else gold
         appearance = np.arange(items) if appearance is None else appearance
-        soft = None if soft is None else soft[order]
         return cls(*names, item, rater, answer, gold, appearance, soft=soft)
 
     def keeping(
         self, rows: np.ndarray, rater: np.ndarray, raters: Sequence[Name], family: Codes | None
     ) -> "Ratings":
         """Some `rows`, with new codes for their raters. Every item stays, rated or not."""
-        order = np.lexsort((self.answer[rows], rater, self.item[rows]))
-        rows, rater = rows[order], rater[order].astype(np.int32)
-        soft = None if self.soft is None else self.soft[rows]
-        columns = {"item": self.item[rows], "rater": rater, "answer": self.answer[rows]}
-        return replace(self, raters=raters, family=family, soft=soft, **columns)
+        (item, rater, answer), soft = sort_rows(
+            (self.item[rows], rater, self.answer[rows]),
+            (len(self.items), len(raters), len(self.classes)),
+            None if self.soft is None else self.soft[rows],
+        )
+        return replace(
+            self, raters=raters, family=family, item=item, rater=rater, answer=answer, soft=soft
+        )
 
     def of_items(self, items: Integers) -> "Ratings":
         """The ratings of some `items`, in ascending order, as a set of their own."""
@@ -92,7 +97,13 @@ class Ratings:
         names = [self.items[item] for item in items], self.raters, self.classes
         soft = None if self.soft is None else self.soft[rows]
         part = Ratings.of(codes, names, self.gold[items], soft=soft)
-        return replace(part, family=self.family, ordered=self.ordered)
+        return replace(
+            part,
+            family=self.family,
+            ordered=self.ordered,
+            features=None if self.features is None else self.features[items],
+            feature_columns=self.feature_columns,
+        )
 
     def __len__(self) -> int:
         return len(self.item)
@@ -133,30 +144,94 @@ class Ratings:
         return np.bincount(cell, weight, items * classes).reshape(items, classes).astype(np.float64)
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        """The items in blocks of about `BLOCK_SIZE` ratings."""
-        return self.split(-(-len(self) // BLOCK_SIZE))
+    def edges(self) -> list[int]:
+        """Part n has the items from `edges[n]` up to `edges[n + 1]`."""
+        return edges_of(self.start)
+
+    @cached_property
+    def parts(self) -> Sequence["Ratings"]:
+        """The items in runs of about `BLOCK_SIZE` ratings, with codes in place of all names."""
+        return [self.part(first, last) for first, last in pairwise(self.edges)]
+
+    @cached_property
+    def blocks(self) -> Sequence[Block]:
+        """The `parts` as compiled code takes them."""
+        return each(Ratings.block, self.parts)
 
     def split(self, count: int) -> list[Block]:
         """The items in at most `count` blocks with about equal numbers of ratings."""
-        cuts = np.searchsorted(self.start, np.linspace(0, len(self), count + 1)[1:-1])
-        edges = np.unique([0, *cuts, len(self.items)]).tolist()
-        return [self._block(first, last) for first, last in pairwise(edges)]
+        return [self.part(*ends).block() for ends in pairwise(edges_of(self.start, count))]
 
-    def _block(self, first: int, last: int) -> Block:
-        rows = slice(self.start[first], self.start[last])
-        by_rater = np.argsort(self.rater[rows], kind="stable")
-        return Block(
-            first=first,
-            start=self.start[first : last + 1] - self.start[first],
+    def by_part(self, values: np.ndarray) -> list[np.ndarray]:
+        """`values`, which have items first, cut as the `parts` are."""
+        return np.split(values, self.edges[1:-1])
+
+    def part(self, first: int, last: int) -> "Ratings":
+        return self._part(first, last, slice(self.start[first], self.start[last]))
+
+    def _part(self, first: int, last: int, rows: slice) -> "Ratings":
+        own = slice(first, last)
+        return Ratings(
+            items=range(last - first),
+            raters=range(len(self.raters)),
+            classes=range(len(self.classes)),
+            item=self.item[rows] - np.int32(first) if first else self.item[rows],
             rater=self.rater[rows],
             answer=self.answer[rows],
-            gold=self.gold[first:last],
-            rater_start=offsets(self.rater[rows], len(self.raters)),
-            rated_item=self.item[rows][by_rater] - np.int32(first),
-            rated_answer=self.answer[rows][by_rater],
-            guess=np.empty((0, 0)) if self.guess is None else self.guess[first:last],
+            gold=self.gold[own],
+            appearance=np.empty(0, np.int64),
+            selected=None if self.selected is None else self.selected[own],
+            family=self.family,
+            soft=None if self.soft is None else self.soft[rows],
+            ordered=self.ordered,
+            guess=None if self.guess is None else self.guess[own],
+            first=self.first + first,
         )
+
+    def block(self) -> Block:
+        # NumPy sorts short integers in linear time.
+        short = self.rater.astype(np.uint16) if len(self.raters) <= 2**16 else self.rater
+        by_rater = np.argsort(short, kind="stable")
+        return Block(
+            first=self.first,
+            start=self.start,
+            rater=self.rater,
+            answer=self.answer,
+            gold=self.gold,
+            rater_start=offsets(self.rater, len(self.raters)),
+            rated_item=self.item[by_rater],
+            rated_answer=self.answer[by_rater],
+            guess=np.empty((0, 0)) if self.guess is None else self.guess,
+        )
+
+
+def edges_of(start: Integers, count: int | None = None) -> list[int]:
+    """Where to cut items, whose ratings begin at `start`, into parts of about equal size."""
+    count = count or max(-(-int(start[-1]) // BLOCK_SIZE), 1)
+    cuts = np.searchsorted(start, np.linspace(0, start[-1], count + 1)[1:-1])
+    return list(np.unique([0, *cuts, len(start) - 1]).tolist())
+
+
+def sort_rows(
+    codes: Sequence[np.ndarray], shape: tuple[int, int, int], soft: Singles | None = None
+) -> tuple[tuple[Codes, ...], Singles | None]:
+    """The item, rater and answer `codes`, and any probabilities, in that order of priority."""
+    _, rater_bits, answer_bits = bits = [max(size - 1, 0).bit_length() for size in shape]
+    if soft is not None or sum(bits) > 63:
+        order = np.lexsort(codes[::-1])
+        columns = tuple(column[order].astype(np.int32) for column in codes)
+        return columns, None if soft is None else soft[order]
+    # One sort of plain numbers is many times quicker than finding the order.
+    key = codes[0].astype(np.int64)
+    for column, width in zip(codes[1:], bits[1:], strict=True):
+        key <<= width
+        np.bitwise_or(key, column, out=key, dtype=np.int64, casting="unsafe")
+    key.sort()
+    low = []
+    for width in (answer_bits, rater_bits):
+        low.append(key.astype(np.int32) & np.int32((1 << width) - 1))
+        key >>= width
+    return (key.astype(np.int32), *reversed(low)), None
 
 
 def count_votes(block: Block, classes: int) -> Floats:

@@ -41,6 +41,7 @@ def compare(
     folds: int = 5,
     gold: Any = None,
     selected_gold: Any = None,
+    features: Any = None,
     classes: Sequence[Name] | None = None,
     ordinal: bool = False,
     families: Families | None = None,
@@ -74,7 +75,7 @@ def compare(
     with Notices() as notices:
         golds = gold, selected_gold
         inputs = Inputs(
-            ratings, Layout.of(layout), classes, repeats, *golds, ordinal, families, truth
+            ratings, Layout.of(layout), classes, repeats, *golds, ordinal, families, truth, features
         )
         coded, known, _ = inputs.read(notices.add, progress=progress)
         if truth is None:

@@ -30,6 +30,7 @@ def fit(
     model: str | Model = "auto",
     gold: Any = None,
     selected_gold: Any = None,
+    features: Any = None,
     classes: Sequence[Name] | None = None,
     ordinal: bool = False,
     families: Families | None = None,
@@ -54,6 +55,9 @@ def fit(
             and a label column, or a mapping from item to label.
         selected_gold: The same for items that were picked, such as control tasks or disputed items.
             They are taken as true, but say nothing of how often the raters are right on the rest.
+        features: Measurements or embeddings of the items, so that similar items share evidence and
+            unrated ones get labels: a path or a frame with an item column and columns of numbers,
+            or an array whose row n is for the item n. See docs/features.md.
         classes: All the classes, unused ones too, in the order that the output is to have.
         ordinal: Whether the classes are grades, in numeric order or that of `classes`.
         families: Groups of raters who count as one, such as one model under several prompts. Each
@@ -80,7 +84,15 @@ def fit(
     with Notices() as notices:
         earlier = None if start is None else _earlier(start)
         inputs = Inputs(
-            ratings, Layout.of(layout), classes, repeats, gold, selected_gold, ordinal, families
+            ratings,
+            Layout.of(layout),
+            classes,
+            repeats,
+            gold,
+            selected_gold,
+            ordinal,
+            families,
+            features=features,
         )
         stored = None if earlier is None else earlier._fit.ratings
         coded, _, took = inputs.read(notices.add, progress=progress, earlier=stored)

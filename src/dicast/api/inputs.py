@@ -39,6 +39,7 @@ class Inputs(NamedTuple):
     ordinal: bool = False
     families: Families | None = None
     truth: Any = None
+    features: Any = None
 
     def read(self, warn: Warn, *, progress: bool, earlier: Ratings | None = None) -> Read:
         table = open_ratings(self.ratings, self.layout, self.classes, warn)

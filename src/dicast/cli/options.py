@@ -29,6 +29,7 @@ class Known:
     Args:
         gold: A file with the true labels of a random sample of items, as item and label.
         selected_gold: The same for items that were picked, such as control tasks or disputes.
+        features: A table of numbers by item, or a .npy array, so that similar items share evidence.
         classes: All the classes in order, unused ones too, as A,B,C.
         ordinal: The classes are grades, in numeric order or that of --classes.
         family: Raters who count as one, as A,B,C or a pattern such as 'gpt*'. May be repeated.
@@ -38,13 +39,14 @@ class Known:
 
     gold: OptionalInput = None
     selected_gold: OptionalInput = None
+    features: OptionalInput = None
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     ordinal: bool = False
     family: list[str] | None = None
     repeats: Repeats | None = None
 
     def files(self) -> list[Path]:
-        return [path for path in (self.gold, self.selected_gold) if path]
+        return [path for path in (self.gold, self.selected_gold, self.features) if path]
 
     def keywords(self) -> dict[str, Any]:
         keywords = asdict(self) | {

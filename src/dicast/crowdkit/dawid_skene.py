@@ -1,5 +1,6 @@
 """The adapters of `dawid-skene` and `one-coin`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -22,7 +23,7 @@ class _Confusions(Probabilistic):
     initial_error_strategy: Literal["assign", "addition"] | None = None
 
     def _keep(
-        self, coded: Coded, labels: list[Floats], shares: Floats, objectives: list[float]
+        self, coded: Coded, labels: Sequence[Floats], shares: Floats, objectives: list[float]
     ) -> None:
         probabilities = np.concatenate(labels)
         self.probas_, self.labels_ = coded.by_class(probabilities), coded.best(probabilities)

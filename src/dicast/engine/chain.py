@@ -1,14 +1,14 @@
 """The shape of a rater model's sampler, and the loop that runs it."""
 
-import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from numpy.random import Generator
 
 from dicast.engine.run import Run
 from dicast.engine.threads import Tick, run_jobs
+from dicast.pieces import added, each, total, unzipped
 from dicast.ratings import Block
 
 Raters = TypeVar("Raters")
@@ -50,12 +50,12 @@ class Additive:
     """For a chain whose counts are a named tuple of plain sums over items."""
 
     def add_counts(self, parts: Sequence[Any]) -> Any:
-        return parts[0]._make(reduce(operator.add, column) for column in zip(*parts, strict=True))
+        return added(parts)
 
 
 class State(NamedTuple, Generic[Raters, Items]):
     raters: Raters
-    items: list[Items]
+    items: Sequence[Items]  # of each block, and where that is
 
 
 class Schedule(NamedTuple):
@@ -90,11 +90,18 @@ def start(
     chain: Chain[Raters, Items, Counts], blocks: Sequence[Block], run: Run, number: int
 ) -> State[Raters, Items]:
     """The first state of chain `number`."""
-    items = [
-        chain.start_items(block, run.stream(number, 0, place))
-        for place, block in enumerate(blocks, 1)
-    ]
-    return State(chain.start_raters(run.stream(number, 0, 0)), items)
+    stream = partial(run.stream, number)
+    items = each(partial(_start_block, chain, stream), blocks, range(1, len(blocks) + 1))
+    return State(chain.start_raters(stream(0, 0)), items)
+
+
+def _start_block(
+    chain: Chain[Raters, Items, Counts],
+    stream: Callable[[int, int], Generator],
+    block: Block,
+    place: int,
+) -> Items:
+    return chain.start_items(block, stream(0, place))
 
 
 def advance(
@@ -105,13 +112,24 @@ def advance(
     stream: Callable[[int, int], Generator],
 ) -> State[Raters, Items]:
     """One sweep: update each block, add the counts, update the raters."""
-    updates = [
-        chain.update_items(state.raters, block, items, sweep, stream(sweep.number + 1, place))
-        for place, (block, items) in enumerate(zip(blocks, state.items, strict=True), 1)
-    ]
-    counts = chain.add_counts([part for _, part in updates])
-    raters = chain.update_raters(state.raters, counts, sweep, stream(sweep.number + 1, 0))
-    return State(raters, [items for items, _ in updates])
+    update = partial(_update_block, chain, state.raters, sweep, stream)
+    items, parts = unzipped(each(update, blocks, state.items, range(1, len(blocks) + 1)))
+    counts = total(parts, chain.add_counts)
+    return State(
+        chain.update_raters(state.raters, counts, sweep, stream(sweep.number + 1, 0)), items
+    )
+
+
+def _update_block(
+    chain: Chain[Raters, Items, Counts],
+    raters: Raters,
+    sweep: Sweep,
+    stream: Callable[[int, int], Generator],
+    block: Block,
+    items: Items,
+    place: int,
+) -> tuple[Items, Counts]:
+    return chain.update_items(raters, block, items, sweep, stream(sweep.number + 1, place))
 
 
 def sample(

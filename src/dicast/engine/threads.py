@@ -8,6 +8,7 @@ from typing import TypeVar
 from dicast.engine.progress import Progress
 from dicast.engine.run import Run
 from dicast.numerics.compile import cache_root, on_compile
+from dicast.pieces import using_threads
 
 Outcome = TypeVar("Outcome")
 Tick = Callable[[], None]
@@ -24,7 +25,10 @@ class _StoppedError(Exception):
 def run_jobs(
     jobs: Sequence[Callable[[Tick], Outcome]], run: Run, description: str, steps: int
 ) -> list[Outcome]:
-    """The jobs' outcomes in order. `steps` is how many ticks all of them make together."""
+    """The jobs' outcomes in order. `steps` is how many ticks all of them make together.
+
+    Threads that no job needs are shared among the jobs, for their work on pieces.
+    """
     waiting = deque(enumerate(jobs))
     outcomes: dict[int, Outcome] = {}
     failures: list[BaseException] = []
@@ -43,7 +47,8 @@ def run_jobs(
             except IndexError:
                 return
             try:
-                outcomes[index] = job(tick)
+                with using_threads(run.workers // len(threads)):
+                    outcomes[index] = job(tick)
             except BaseException as error:
                 failures.append(error)
                 stop.set()

@@ -49,7 +49,7 @@ class Counts(NamedTuple):
 
 class NetworkRecorder(Recorder):
     def summarise(self, state: State[Raters, Items]) -> dict[str, Variable]:
-        network = Network(*self.ratings.shape[1:])
+        network = Network(*self.shape[1:])
         couplings = network.couplings(state.raters.weights).mean(axis=0)
         return {"coupling": Variable(("rater_pair",), couplings)}
 
@@ -62,11 +62,11 @@ class NetworkRecorder(Recorder):
 
     @classmethod
     def combine(cls, records: Sequence[Self]) -> Posterior:
-        posterior, ratings = super().combine(records), records[0].ratings
-        estimates, pairs = posterior.reported["coupling"].values, Network(*ratings.shape[1:]).pairs
+        posterior, first = super().combine(records), records[0]
+        estimates, pairs = posterior.reported["coupling"].values, Network(*first.shape[1:]).pairs
         couplings = [
             {
-                "raters": [ratings.raters[rater] for rater in pairs[pair]],
+                "raters": [first.rater_names[rater] for rater in pairs[pair]],
                 **dict(zip(("coupling", "low", "high"), estimates[:, pair].tolist(), strict=True)),
             }
             for pair in np.argsort(-np.abs(estimates[0]), kind="stable")
@@ -210,7 +210,7 @@ class Sampler(Additive):
     def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
         with np.errstate(all="ignore"):  # a path that diverges is refused
             weights = self._move(rng, raters.weights, counts)
-        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
         return self._raters(weights, label_prior, counts.log_likelihood, counts.items)
 
     def _raters(

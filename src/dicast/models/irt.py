@@ -219,7 +219,7 @@ class Sampler(Additive):
         return Raters(
             ability,
             ability + step * rng.standard_normal(old.shape),
-            self.label_prior.update(raters.label_prior, counts.labels, rng),
+            self.label_prior.update(raters.label_prior, counts.labels, sweep, rng),
             counts.log_likelihood,
             counts.right / self.rated,
         )

@@ -70,6 +70,6 @@ def fit(ratings: Ratings, weights: Floats, run: Run, schedule: Schedule) -> Core
         np.sum([record.sums[name] for record in records], axis=0) / sweeps
         for name in records[0].sums
     )
-    labels = np.sum([record.label_sum for record in records], axis=0) / sweeps
+    labels = np.concatenate(list(MeanRecorder.mean_labels(records)[0]))
     posterior = MeanRecorder.combine(records)
     return Core(labels, accuracy, confusion if confusion.ndim else None, shares, posterior)

@@ -90,7 +90,7 @@ class Sampler(Additive):
             ability,
             mean,
             VARIANCE_PRIORS[ABILITY].draw(rng, len(old), float(np.square(ability - mean).sum())),
-            self.label_prior.update(raters.label_prior, counts.labels, rng),
+            self.label_prior.update(raters.label_prior, counts.labels, sweep, rng),
             counts.evidence - float((rated * np.logaddexp(0, old)).sum()),
         )
 

@@ -11,6 +11,7 @@ from dicast.models.idbcc.buffet import prior_odds
 from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.likelihood import odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Items, Plan, Raters
+from dicast.models.parts.label_prior import shares_of
 from dicast.models.parts.prediction import Asked, Prediction, Query, average_predictions
 from dicast.models.parts.sampling import one_draw
 from dicast.numerics.arrays import Floats
@@ -35,7 +36,7 @@ def stored(raters: Raters) -> dict[str, Variable]:
     features = raters.settled_features()
     draw = {
         "baseline": one_draw(raters.baseline.logits(), *_MATRICES).single(),
-        "class_shares": one_draw(raters.label_prior, "class"),
+        "class_shares": one_draw(shares_of(raters.label_prior), "class"),
         "features": one_draw(np.array(len(features.weight), np.int32)),
         "effects": Variable(("stored_feature", *_MATRICES), features.effects).single(),
         "weight": Variable(("stored_feature",), features.weight),
@@ -73,10 +74,11 @@ def predict(parameters: Mapping[str, Variable], query: Query, run: Run) -> Predi
             odds = odds_of(draw.baseline), odds_of(draw.effects)
             tables = tabulate(*odds, draw.weight, lookups, draw.interactions)
             items = start_items(rng, block, len(draw.class_shares), features)
+            log_prior = query.log_prior(block, np.log(draw.class_shares))
             for sweep in range(-_WARMUP, _SWEEPS):
                 paired = sweep % features if features else NONE
                 plan = Plan(prior_odds(draw.weight), np.full(features, NONE), paired)
-                update_items(rng, tables, plan, block, np.log(draw.class_shares)[None], items)
+                update_items(rng, tables, plan, block, log_prior, items)
                 if sweep >= 0:
                     yield Prediction(items.label_probabilities, _answers(draw, items, asked))
 

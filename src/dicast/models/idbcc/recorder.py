@@ -24,7 +24,7 @@ class FeatureRecorder(Recorder):
         size = state.raters.features.size
         return {
             "number_of_features": int(np.count_nonzero(size)),
-            "features_per_item": size.sum() / len(self.label_sum),
+            "features_per_item": size.sum() / self.shape[0],
         }
 
     def summarise(self, state: State[Raters, Items]) -> dict[str, Variable]:
@@ -51,7 +51,7 @@ class FeatureRecorder(Recorder):
         draws = sum(len(record.summaries) for record in records)
         listed = matching.listed(tracks, draws)
         found = {"interactions": matching.interactions(listed)} if records[0].interacting else {}
-        features = matching.describe(listed, draws, records[0].ratings.shape)
+        features = matching.describe(listed, draws, records[0].shape)
         return replace(super().combine(records), features=features, findings=found)
 
     def _sightings(
@@ -63,9 +63,8 @@ class FeatureRecorder(Recorder):
                 for items in state.items
             ]
         )
-        items, classes = self.label_sum.shape
-        labels = np.concatenate([block.labels for block in state.items])
-        weights = self.rater_weights, np.bincount(labels, minlength=classes) / items
+        items, _, classes = self.shape
+        weights = self.rater_weights, self.class_shares(state)
         shares = features.size / items
         # A feature is judged on an item that is average in the other features.
         marginal, average = features.effects, state.raters.baseline.logits()

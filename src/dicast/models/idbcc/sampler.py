@@ -128,7 +128,7 @@ class Sampler:
             if self.interaction_spread and len(features.serial) > len(now.features.serial):
                 interactions.draw_for_last(rng, features, self.interaction_spread)
         now = now._replace(features=features)
-        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
         tables = tabulate(*now.odds(), features.weight, self.ratings, features.interactions)
         return Raters(*now, label_prior, plan, tables, *scores)
 

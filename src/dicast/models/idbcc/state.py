@@ -15,7 +15,7 @@ each answer against the right one. A rating's odds are the baseline's times thos
 item's features, so no loop over ratings needs an exponential.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Raters(NamedTuple):
     baseline: Baseline
     features: Features  # with a feature that is only proposed last, if there is one
     variance: float
-    label_prior: Floats
+    label_prior: Any
     plan: Plan
     tables: Tables
     log_likelihood: float  # this and the next are renewed every few sweeps

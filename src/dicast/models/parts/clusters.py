@@ -160,13 +160,13 @@ class ClusterRecorder(ConfusionRecorder):
 
     @classmethod
     def combine(cls, records: Sequence[Self]) -> Posterior:
-        posterior, ratings = super().combine(records), records[0].ratings
+        posterior, names = super().combine(records), records[0].rater_names
         cluster, certainty = typical([draw for record in records for draw in record.partitions])
         members = [np.flatnonzero(cluster == index) for index in range(cluster.max() + 1)]
         clusters = [
             {
                 "cluster": number,
-                "raters": [ratings.raters[rater] for rater in raters.tolist()],
+                "raters": [names[rater] for rater in raters.tolist()],
                 "accuracy": float(posterior.accuracy.mean[raters].mean()),
             }
             for number, raters in enumerate(members, 1)

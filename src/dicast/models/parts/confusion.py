@@ -12,7 +12,7 @@ from dicast.engine.chain import Additive, State, Sweep
 from dicast.engine.run import Run
 from dicast.models.parts import independent
 from dicast.models.parts.independent import Weights
-from dicast.models.parts.label_prior import LabelPrior
+from dicast.models.parts.label_prior import LabelPrior, shares_of
 from dicast.models.parts.pooling import expected_skill
 from dicast.models.parts.prediction import Prediction, Query
 from dicast.models.parts.sampling import Recorder, SampledModel
@@ -30,7 +30,7 @@ Prior = TypeVar("Prior")
 class Raters(NamedTuple, Generic[Prior]):
     log_confusion: Floats  # rater x true class x answer
     prior: Prior
-    label_prior: Floats
+    label_prior: Any
     log_likelihood: float
     accuracy: Floats
 
@@ -62,7 +62,9 @@ class Counts(NamedTuple):
 class ConfusionRecorder(Recorder):
     def store(self, state: State[Raters[Any], Items]) -> dict[str, Variable]:
         raters = state.raters
-        return independent.stored(Weights(raters.log_confusion, np.log(raters.label_prior)[None]))
+        return independent.stored(
+            Weights(raters.log_confusion, np.log(shares_of(raters.label_prior))[None])
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +133,7 @@ class Sampler(Additive, Generic[Prior]):
         prior, log_confusion = self.model._update(rng, raters.prior, answers)
         rated = counts.answers.sum(axis=2)
         accuracy = (rated * np.exp(diagonal(log_confusion))).sum(axis=1) / rated.sum(axis=1)
-        label_prior = self.label_prior.update(raters.label_prior, counts.labels, rng)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
         return Raters(log_confusion, prior, label_prior, counts.log_likelihood, accuracy)
 
 

@@ -174,7 +174,9 @@ def predict(posterior: Posterior, query: Query, run: Run) -> Prediction:
             confusion = values["confusion"][draw] if "confusion" in values else np.exp(logs)
             confusion = normalised(confusion.astype(np.float64))
             logs = query.for_raters(logs, np.log(np.maximum(confusion.mean(axis=0), 1e-300)))
-            states, _ = weigh(block, Weights(logs, values["log_shares"][draw][None]))
+            states, _ = weigh(
+                block, Weights(logs, query.log_prior(block, values["log_shares"][draw]))
+            )
             answers = np.zeros((len(asked.item), logs.shape[2]))
             _mix(asked, states, query.for_raters(confusion), answers)
             yield Prediction(by_class(states, logs.shape[2]), answers)

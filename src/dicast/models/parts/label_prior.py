@@ -1,27 +1,28 @@
 """What a rater model believes about an item's class before it sees the ratings."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
+from dicast.engine.chain import Sweep
 from dicast.numerics.arrays import Codes, Floats
-from dicast.ratings import Block
+from dicast.ratings import Block, Ratings
 
 
 class LabelPrior(Protocol):
     """Class probabilities for each item, with a state that is updated once a sweep."""
 
-    def start(self) -> Floats: ...
+    def start(self) -> Any: ...
 
-    def log_probabilities(self, state: Floats, block: Block) -> Floats:
+    def log_probabilities(self, state: Any, block: Block) -> Floats:
         """A row for each of the block's items, or a single row that holds for them all."""
 
     def count(self, block: Block, labels: Codes) -> Floats:
         """What `update` needs of the block's labels, in a form that adds up over blocks."""
 
-    def update(self, state: Floats, counts: Floats, rng: Generator) -> Floats: ...
+    def update(self, state: Any, counts: Floats, sweep: Sweep, rng: Generator) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -40,5 +41,14 @@ class ClassShares:
     def count(self, block: Block, labels: Codes) -> Floats:
         return np.bincount(labels, minlength=self.classes).astype(np.float64)
 
-    def update(self, state: Floats, counts: Floats, rng: Generator) -> Floats:
+    def update(self, state: Floats, counts: Floats, sweep: Sweep, rng: Generator) -> Floats:
         return rng.dirichlet(counts + 1.0) if self.learned else state
+
+
+def label_prior_for(ratings: Ratings, *, learned: bool = True) -> LabelPrior:
+    return ClassShares(len(ratings.classes), learned)
+
+
+def shares_of(state: Any) -> Floats:
+    """The class probabilities of an item that has no features, in any label prior's state."""
+    return np.asarray(state)

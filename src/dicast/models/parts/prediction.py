@@ -30,6 +30,14 @@ class Query(NamedTuple):
     ratings: Ratings
     known: Codes  # each of their raters' code in the fit, or -1 for a new one
     asked: Asked = Asked(np.empty(0, np.int32), np.empty(0, np.int32))
+    prior: Floats | None = None  # item x class: what features say, or a row of NaN
+
+    def log_prior(self, block: Block, plain: Floats) -> Floats:
+        """A row for each of the block's items, or one for all. `plain` is for no features."""
+        if self.prior is None:
+            return plain[None]
+        own = self.prior[block.first : block.first + len(block.gold)]
+        return np.where(np.isnan(own), plain, np.log(np.maximum(own, 1e-300)))
 
     def for_raters(self, values: np.ndarray, average: np.ndarray | None = None) -> Floats:
         """The fit's `values`, which have raters first, for these raters. A new one is `average`."""

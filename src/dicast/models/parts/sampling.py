@@ -14,7 +14,9 @@ from dicast.engine.chain import Chain, Schedule, State, sample
 from dicast.engine.run import Run
 from dicast.errors import require_between, require_choice
 from dicast.models.base import Model
-from dicast.models.parts.label_prior import ClassShares
+from dicast.models.parts.label_prior import LabelPrior, label_prior_for
+from dicast.numerics.arrays import Floats
+from dicast.pieces import each, total, unzipped
 from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
 from dicast.ratings import Ratings
 
@@ -40,10 +42,11 @@ class Recorder(ABC):
         stored = min(_STORED_DRAWS, _STORED_ENTRIES // entries)
         self._summarise_at = _spaced(schedule.kept, _SUMMARISED_DRAWS // schedule.chains)
         self._store_at = _spaced(schedule.kept, stored // schedule.chains)
-        self.ratings = ratings
+        self.shape, self.per_class = ratings.shape, ratings.per_class
+        self.rater_names = ratings.raters
         self.rater_weights = ratings.per_rater / len(ratings)
         self.sweeps = 0
-        self.label_sum = np.zeros((len(ratings.items), len(ratings.classes)))
+        self.label_sums: Sequence[Floats] = []  # of each block, and where that is
         self.traces: dict[str, list[float]] = defaultdict(list)
         self.summaries: list[dict[str, Variable]] = []
         self.draws: list[dict[str, Variable]] = []
@@ -63,17 +66,17 @@ class Recorder(ABC):
     def record(self, state: State[Any, Any]) -> None:
         accuracy = state.raters.accuracy
         # Probabilities, not the labels drawn from them: less noise, and no zeros.
-        self.label_sum += np.concatenate([items.label_probabilities for items in state.items])
+        self.label_sums = each(
+            _add_labels, state.items, self.label_sums or [0.0] * len(state.items)
+        )
         self.traces["log_likelihood"].append(state.raters.log_likelihood)
         self.traces["mean_rater_accuracy"].append((accuracy * self.rater_weights).sum())
         for name, value in self.watch(state).items():
             self.traces[name].append(value)
         if self.sweeps in self._summarise_at:
-            labels = np.concatenate([items.labels for items in state.items])
-            share = np.bincount(labels, minlength=self.label_sum.shape[1]) / len(labels)
             summary = {
                 "accuracy": Variable(("rater",), accuracy),
-                "share": Variable(("class",), share),
+                "share": Variable(("class",), self.class_shares(state)),
             }
             summary |= self.summarise(state)
             self.summaries.append({name: value.single() for name, value in summary.items()})
@@ -81,10 +84,28 @@ class Recorder(ABC):
             self.draws.append(self.store(state))
         self.sweeps += 1
 
+    def class_shares(self, state: State[Any, Any]) -> Floats:
+        """Of the items' present labels."""
+        return total(each(partial(_count_labels, self.shape[2]), state.items)) / self.shape[0]
+
+    @classmethod
+    def mean_labels(cls, records: Sequence[Self]) -> tuple[Sequence[Floats], int]:
+        """Each block's mean `label_probabilities`, and the number of items that chains dispute."""
+        sums = (record.label_sums for record in records)
+        means, disputed = unzipped(each(partial(_over_chains, records[0].sweeps), *sums))
+        return means, total(disputed)
+
     @classmethod
     def combine(cls, records: Sequence[Self]) -> Posterior:
+        means, disputed = cls.mean_labels(records)
+        ranked = each(partial(LabelProbabilities.of, popularity=records[0].per_class), means)
+        return cls.posterior(records, LabelProbabilities.joined(ranked), disputed)
+
+    @classmethod
+    def posterior(
+        cls, records: Sequence[Self], labels: LabelProbabilities, disputed: int
+    ) -> Posterior:
         first = records[0]
-        by_chain = [record.label_sum / record.sweeps for record in records]
         traces = {
             name: np.array([record.traces[name] for record in records], np.float64)
             for name in first.traces
@@ -96,16 +117,29 @@ class Recorder(ABC):
         }
         draws = [draw for record in records for draw in record.draws]
         return Posterior(
-            labels=LabelProbabilities.of(np.mean(by_chain, axis=0), first.ratings.per_class),
+            labels=labels,
             accuracy=Estimate(*reported.pop("accuracy").values),
             parameters={
                 name: Variable(axes, np.concatenate([draw[name].values for draw in draws]))
                 for name, (axes, _) in draws[0].items()
             },
             traces=traces,
-            convergence=diagnostics.assess(traces, by_chain),
+            convergence=diagnostics.assess(traces, disputed, first.shape[0]),
             reported=reported,
         )
+
+
+def _add_labels(items: Any, before: Floats | float) -> Floats:
+    return np.asarray(before + items.label_probabilities)
+
+
+def _count_labels(classes: int, items: Any) -> Floats:
+    return np.bincount(items.labels, minlength=classes).astype(np.float64)
+
+
+def _over_chains(sweeps: int, *sums: Floats) -> tuple[Floats, int]:
+    by_chain = [part / sweeps for part in sums]
+    return np.mean(by_chain, axis=0), diagnostics.count_disputed(by_chain)
 
 
 def one_draw(values: np.ndarray, *axes: str) -> Variable:
@@ -148,5 +182,5 @@ class SampledModel(Model):
     def _schedule(self, run: Run) -> Schedule:
         return Schedule.of(run, 4, self.length, self.warmup)
 
-    def _label_prior(self, ratings: Ratings) -> ClassShares:
-        return ClassShares(len(ratings.classes), self.class_shares == "learned")
+    def _label_prior(self, ratings: Ratings) -> LabelPrior:
+        return label_prior_for(ratings, learned=self.class_shares == "learned")
