@@ -16,7 +16,8 @@ from dicast.diagnostics import Convergence, Mixing
 from dicast.posterior import Estimate, LabelProbabilities, LatentFeatures, Posterior, Variable
 from dicast.ratings import UNKNOWN, Name, Ratings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds the items' features. A fit without them is still written as version 1."""
 
 _RATINGS = {
     "rating_item": ("item", "rating"),
@@ -29,6 +30,7 @@ _OPTIONAL_RATINGS = {
     "gold_selected": ("selected", ("item",)),
     "family": ("family", ("rater",)),
     "rating_probability": ("soft", ("rating", "class")),
+    "item_features": ("features", ("item", "column")),
 }
 _FEATURES = {
     "positive": ("feature",),
@@ -53,11 +55,13 @@ def write_fit(path: Path, fit: StoredFit) -> None:
 
     ratings, posterior, about = fit
     with netcdf.writing(path) as file:
-        file.attrs[netcdf.RATERS_VERSION] = FORMAT_VERSION
+        file.attrs[netcdf.RATERS_VERSION] = 1 if ratings.features is None else FORMAT_VERSION
         file.attrs["about"] = json.dumps(about)
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
         file.attrs["ordered"] = int(ratings.ordered)
+        if ratings.feature_columns is not None:
+            file.attrs["feature_columns"] = json.dumps(list(ratings.feature_columns))
         file.attrs["findings"] = json.dumps(posterior.findings)
         file.attrs["reported"] = json.dumps(list(posterior.reported))  # netCDF keeps no order
         axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
@@ -103,7 +107,7 @@ def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
 
 def read_fit(path: Path) -> StoredFit:
     with netcdf.reading(path, netcdf.RATERS_VERSION, FORMAT_VERSION) as file:
-        return _checked(_read_version_1(file))
+        return _checked(_read(file))
 
 
 def _checked(fit: StoredFit) -> StoredFit:
@@ -124,7 +128,7 @@ def _checked(fit: StoredFit) -> StoredFit:
     return fit
 
 
-def _read_version_1(file: Any) -> StoredFit:
+def _read(file: Any) -> StoredFit:
     def names(axis: str) -> list[Name]:
         convert: Any = _NAME_TYPES[file[axis].attrs["python_type"]]
         return [convert(text) for text in file[axis][...]]
@@ -144,6 +148,7 @@ def _read_version_1(file: Any) -> StoredFit:
             )
     if "item_text" in file.variables:
         columns["texts"] = file["item_text"][...].tolist()
+    columns["feature_columns"] = json.loads(file.attrs.get("feature_columns", "null"))
     columns["ordered"] = bool(file.attrs.get("ordered", 0))
     ratings = Ratings(names("item"), names("rater"), names("class"), **columns)
     convergence, features = None, None

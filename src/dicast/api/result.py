@@ -22,11 +22,13 @@ from dicast.api.saving import FIT_FILE, save_file, save_folder
 from dicast.engine.run import Run
 from dicast.errors import InputError, counted, quoted, require_between
 from dicast.io import spelling
+from dicast.io.featured import same_columns
 from dicast.io.gold import read_truth
 from dicast.io.layout import Layout
 from dicast.io.read import Repeats
 from dicast.io.table import Warn
 from dicast.io.writers import Format
+from dicast.models.base import Model
 from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.numerics.arrays import Floats
@@ -79,8 +81,12 @@ class Result:
     @property
     def summary(self) -> dict[str, Any]:
         """The content of summary.json: settings, counts, convergence, features and warnings."""
+        return copy.deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
         ratings, posterior, about = self._fit
-        summary = copy.deepcopy(dict(about))
+        summary = dict(about)
         summary["counts"] = {
             "ratings": len(ratings),
             **dict(zip(("items", "raters", "classes"), ratings.shape, strict=True)),
@@ -102,19 +108,33 @@ class Result:
             }
         if posterior.features is not None:
             summary["latent_features"] = tables.describe_features(ratings, posterior.features)
-        return summary | copy.deepcopy(dict(posterior.findings))
+        return summary | dict(posterior.findings)
 
     def predict(
-        self, ratings: Any, *, repeats: Repeats | None = None, progress: bool = False, **layout: Any
+        self,
+        ratings: Any = None,
+        *,
+        features: Any = None,
+        repeats: Repeats | None = None,
+        progress: bool = False,
+        **layout: Any,
     ) -> Frame:
-        """Label new items from their `ratings` without refitting; the columns are as in `labels`.
+        """Label new items from their `ratings`, their `features` or both, without refitting.
 
-        A rater who was not in the fit is taken to be an average one. `layout` is as for `fit`.
+        The columns are as in `labels`. A rater who was not in the fit is taken to be an average
+        one. `features` need a fit that had some. They and `layout` are as for `fit`.
         """
         fitted, _, about = self._fit
         with Notices() as notices:
-            inputs = Inputs(ratings, Layout.of(layout), fitted.classes, repeats or about["repeats"])
-            new = inputs.read(notices.add, progress=progress).ratings
+            inputs = Inputs(
+                ratings,
+                Layout.of(layout),
+                fitted.classes,
+                repeats or about["repeats"],
+                features=features,
+            )
+            featured = "features" in self._model.takes and fitted.features is not None
+            new = inputs.read_new(fitted, notices.add, progress=progress, featured=featured)
             known = spelling.find_ids(map(str, new.raters), fitted.raters)
             if strangers := [name for name, at in zip(new.raters, known, strict=True) if at < 0]:
                 notices.add(
@@ -124,7 +144,8 @@ class Result:
         new = replace(new, ordered=fitted.ordered)
         probabilities = self._predict(new, progress=progress)
         table = tables.labels_table(new, LabelProbabilities.of(probabilities, fitted.per_class))
-        return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
+        given = features if ratings is None else ratings
+        return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(given))
 
     def abstain(self, accuracy: float, *, truth: Any = None) -> Abstention:
         """Accept as many labels as can be expected to reach `accuracy`, and pass on the rest.
@@ -196,9 +217,14 @@ class Result:
 
     def _predict(self, new: Ratings, *, progress: bool) -> Floats:
         fitted, posterior, about = self._fit
+        if not same_columns(new, fitted):
+            new = replace(new, features=None, feature_columns=None)
         query = Query(new, spelling.find_ids(map(str, new.raters), fitted.raters))
-        model = make_model(about["model"], about["settings"])
-        return model.predict(posterior, query, Run(about["seed"], progress=progress)).labels
+        return self._model.predict(posterior, query, Run(about["seed"], progress=progress)).labels
+
+    @cached_property
+    def _model(self) -> Model:
+        return make_model(self._fit.about["model"], self._fit.about["settings"])
 
     @cached_property
     def _findings(self) -> Findings:

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import dicast
 from dicast.cli import options, text
 from dicast.cli.options import Format, Input, OptionalInput, Repeats, Where
-from dicast.errors import counted
+from dicast.errors import InputError, counted
 
 
 def predict(
@@ -17,6 +17,7 @@ def predict(
     /,
     *ratings: Input,
     out: Path,
+    features: OptionalInput = None,
     repeats: Repeats | None = None,
     format: Format = "csv",
     quiet: bool = False,
@@ -26,8 +27,10 @@ def predict(
 
     Args:
         stored: The folder that fit wrote, or its fit.nc.
-        ratings: The new items' ratings, in any form that fit reads.
+        ratings: The new items' ratings, in any form that fit reads. With --features they
+            may be left out.
         out: Another folder, for labels.csv.
+        features: The new items' features, with the columns that the fit had.
         repeats: As for fit. The default is what the fit used.
         format: The format of the table.
         quiet: Show no progress and no summary. Warnings still appear.
@@ -36,11 +39,16 @@ def predict(
     from dicast.io.writers import table_files
 
     record = "prediction.json"
-    check_folder(out, [f"labels.{format}"], record, options.check_inputs(ratings, []))
+    if not ratings and features is None:
+        raise InputError("Name the new items' RATINGS, their --features, or both.")
+    inputs = options.check_inputs(ratings if features is None else (*ratings, features), [])
+    check_folder(out, [f"labels.{format}"], record, inputs)
     result = dicast.load(stored)
-    labels = result.predict(ratings, repeats=repeats, progress=not quiet, **asdict(layout))
+    labels = result.predict(
+        ratings or None, features=features, repeats=repeats, progress=not quiet, **asdict(layout)
+    )
     files = table_files({"labels": labels}, format, text.warn)
-    write_folder(out, files, record, {"model": result.summary["model"], "items": len(labels)})
+    write_folder(out, files, record, {"model": result._fit.about["model"], "items": len(labels)})
     if not quiet:
         (name,) = (name for name, content in files.items() if content is not None)
         print(f"Wrote the labels of {counted(len(labels), 'item')} to {out / name}")

@@ -27,6 +27,7 @@ class IBCC(dirichlet.DirichletModel[Floats]):
     """
 
     name: ClassVar[str] = "ibcc"
+    takes: ClassVar[frozenset[str]] = frozenset({"features"})
 
     def simulate(self, scenario: Scenario, rng: Generator) -> Simulated:
         means = self._imagined_for(scenario)

@@ -62,7 +62,7 @@ class Pooled(ConfusionModel[Terms]):
 
     name: ClassVar[str] = "pooled"
     recorder: ClassVar[type[Recorder]] = PooledRecorder
-    takes: ClassVar[frozenset[str]] = frozenset({"order"})
+    takes: ClassVar[frozenset[str]] = frozenset({"order", "features"})
 
     population_variance: float | None = None
 
