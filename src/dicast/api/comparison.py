@@ -1,30 +1,26 @@
 """Ranks models on one set of ratings."""
 
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import replace
+from typing import Any, Literal, get_args
 
 import narwhals as nw
-import numpy as np
 import polars as pl
 
 from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
 from dicast.api.result import Frame, as_frame
-from dicast.engine.progress import Progress
+from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
 from dicast.errors import InputError, require_choice, require_whole
 from dicast.evaluate import held_out
-from dicast.evaluate.scores import Marks, Scores
+from dicast.evaluate.scores import Scores
+from dicast.evaluate.trial import Outcome, Trial
 from dicast.io.families import Families
 from dicast.io.layout import Layout
 from dicast.io.read import Repeats
 from dicast.models.base import Model
-from dicast.models.fitting import fit_model
 from dicast.models.registry import MODELS, describe, make_model
-from dicast.numerics.arrays import Codes, Integers
-from dicast.posterior import Posterior
 from dicast.ratings import Name, Ratings
 
 Measure = Literal["accuracy", "log_loss", "calibration_error"]
@@ -50,6 +46,7 @@ def compare(
     chains: int | None = None,
     sweeps: int | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
     progress: bool = True,
     **layout: Any,
 ) -> Frame:
@@ -72,22 +69,18 @@ def compare(
     by = by or ("log_loss" if truth is None else "accuracy")
     require_choice("by", by, get_args(Measure))
     require_whole("folds", folds, 2)
-    with Notices() as notices:
-        golds = gold, selected_gold
-        inputs = Inputs(
-            ratings, Layout.of(layout), classes, repeats, *golds, ordinal, families, truth, features
-        )
-        coded, known, _ = inputs.read(notices.add, progress=progress)
-        if truth is None:
-            fold = held_out.assign_folds(coded, folds, run.stream(_FOLD_STREAM))
-            trial = _Trial(coded, run, None, fold)
-        else:
-            trial = _Trial(coded, run, known, None)
-        chosen = _able(chosen, coded, notices.add)
-    outcomes = []
-    for number, model in enumerate(chosen, 1):
-        Progress("", 1, shown=progress).say(f"Model {number} of {len(chosen)}: {describe(model)}")
-        outcomes.append(trial.of(model))
+    where, golds = Layout.of(layout), (gold, selected_gold)
+    inputs = Inputs(ratings, where, classes, repeats, *golds, ordinal, families, truth, features)
+    with connected(scheduler, run.workers) as cluster:
+        with Notices() as notices:
+            coded, known, _ = inputs.read(notices.add, progress=progress, unrated=False)
+            if truth is None:
+                fold = held_out.assign_folds(coded, folds, run.stream(_FOLD_STREAM))
+                trial = Trial(coded, None, fold)
+            else:
+                trial = Trial(coded, known, None)
+            able = list(_able(chosen, coded, notices.add))
+        outcomes = trial.of(able, replace(run, cluster=cluster))
     table = _table(outcomes, by, run, "held_out_" if truth is None else "")
     return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
 
@@ -123,52 +116,7 @@ def _able(
     return {model: missed for model, missed in models.items() if model not in refusals}
 
 
-class _Outcome(NamedTuple):
-    model: str
-    marks: Marks
-    seconds: float  # of one fit
-    converged: bool  # every fit
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """What every model is put through: a fit scored on the `truth`, or one for each `fold`."""
-
-    ratings: Ratings
-    run: Run
-    truth: Codes | None
-    fold: Integers | None
-
-    def of(self, model: Model) -> _Outcome:
-        self._rehearse(model)
-        fits: list[tuple[float, bool]] = []
-
-        def timed(ratings: Ratings) -> Posterior:
-            began = time.perf_counter()
-            posterior = fit_model(model, ratings, self.run)
-            verdict = posterior.convergence
-            fits.append((time.perf_counter() - began, verdict is None or verdict.converged))
-            return posterior
-
-        if self.truth is not None:
-            labels = timed(self.ratings).labels.dense(len(self.ratings.classes))
-            marks = Marks.of_labels(labels, self.truth)
-        else:
-            assert self.fold is not None
-            splits = held_out.splits(self.ratings, self.fold)
-            parts = [split.mark(model, timed(split.training), self.run) for split in splits]
-            marks = Marks._make(np.concatenate(column) for column in zip(*parts, strict=True))
-        seconds, converged = zip(*fits, strict=True)
-        return _Outcome(describe(model), marks, float(np.mean(seconds)), all(converged))
-
-    def _rehearse(self, model: Model) -> None:
-        """A tiny fit, so that compiling and importing are not timed."""
-        item, rater = np.indices((4, 3)).reshape(2, -1)
-        tiny = Ratings.of((item, rater, item * rater % 2), (range(4), range(3), range(2)))
-        model.fit(tiny, replace(self.run, chains=1, sweeps=60))
-
-
-def _table(outcomes: list[_Outcome], by: Measure, run: Run, prefix: str) -> pl.DataFrame:
+def _table(outcomes: list[Outcome], by: Measure, run: Run, prefix: str) -> pl.DataFrame:
     column, sign = Scores._fields.index(by), -1 if by == "accuracy" else 1
     scored = [(outcome.marks.scores(), outcome) for outcome in outcomes]
     scored.sort(key=lambda pair: (sign * pair[0][column], pair[0].log_loss))

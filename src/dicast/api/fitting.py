@@ -12,15 +12,20 @@ from dicast._version import VERSION
 from dicast.api.inputs import Inputs, ignored
 from dicast.api.notices import Notices
 from dicast.api.result import Result, load
+from dicast.engine.checkpoint import checkpoint_at
+from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
 from dicast.errors import InputError
 from dicast.io.families import Families
 from dicast.io.layout import Layout
 from dicast.io.read import Repeats
+from dicast.io.table import Warn
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model, nothing_to_compare
 from dicast.models.registry import make_model
 from dicast.ratings import Name, Ratings
+from dicast.parted import require_all
+from dicast.report.findings import digested
 from dicast.storage import StoredFit
 
 
@@ -40,6 +45,9 @@ def fit(
     chains: int | None = None,
     sweeps: int | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     progress: bool = True,
     **layout: Any,
 ) -> Result:
@@ -72,6 +80,11 @@ def fit(
         sweeps: The length of each chain, warm-up included, or the most iterations. The default is
             the model's.
         threads: The most threads to use. The default is one for each core.
+        scheduler: A Dask cluster to work on: its scheduler's address, a `Client`, or "local" to
+            start one here with a worker for each thread. The result is the same as without. Its
+            workers read partitioned Parquet themselves. See docs/cluster.md.
+        checkpoint: A folder in which a long fit keeps its progress. It is removed after success.
+        resume: Whether to go on from the `checkpoint` of the same fit, which was cut short.
         progress: Whether to say on standard error how the input was read, and how far work is.
         **layout: Where the ratings are, in place of what is detected: the columns `item`, `rater`,
             `label`, `raters`, `text` and `gold_label`, and `question`, `sheet`, `missing`, `header`
@@ -81,30 +94,25 @@ def fit(
         dicast.InputError: The data or a setting cannot be used.
     """
     chosen, run = make_model(model), Run(seed, chains, sweeps, threads, progress)
-    with Notices() as notices:
-        earlier = None if start is None else _earlier(start)
-        inputs = Inputs(
-            ratings,
-            Layout.of(layout),
-            classes,
-            repeats,
-            gold,
-            selected_gold,
-            ordinal,
-            families,
-            features=features,
-        )
-        stored = None if earlier is None else earlier._fit.ratings
-        coded, _, took = inputs.read(notices.add, progress=progress, earlier=stored)
-        coded = coded if earlier is None else _with_guess(coded, earlier, run)
-        notices.messages += ignored(chosen, coded)
-        if unchecked := nothing_to_compare(coded):
-            notices.add(unchecked)
-    with notices:
-        posterior = fit_model(chosen, coded, run)
-        notices.messages += posterior.warnings
-        if posterior.convergence is not None:
-            notices.messages += posterior.convergence.warnings
+    where, golds = Layout.of(layout), (gold, selected_gold)
+    inputs = Inputs(ratings, where, classes, repeats, *golds, ordinal, families, features=features)
+    kept = checkpoint_at(checkpoint, resume=resume)
+    with connected(scheduler, run.workers) as cluster:
+        run = replace(run, cluster=cluster, checkpoint=kept)
+        with Notices() as notices:
+            coded, took = _read(inputs, start, chosen, run, notices.add)
+            notices.messages += ignored(chosen, coded)
+            if unchecked := nothing_to_compare(coded):
+                notices.add(unchecked)
+        if kept is not None:
+            effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]
+            kept.begin(coded, chosen.name, chosen.settings(), int(seed), effort)
+        with notices:
+            posterior = fit_model(chosen, coded, run)
+            coded = digested(coded, posterior)
+            notices.messages += posterior.warnings
+            if posterior.convergence is not None:
+                notices.messages += posterior.convergence.warnings
     about = {
         "dicast_version": VERSION,
         "model": chosen.name,
@@ -116,13 +124,27 @@ def fit(
         "warnings": notices.messages,
     }
     pandas = nw.dependencies.is_pandas_dataframe(ratings)
+    if kept is not None and isinstance(checkpoint, str | os.PathLike):  # or else the caller will
+        kept.remove()
     return Result(StoredFit(coded, posterior, about), pandas=pandas)
+
+
+def _read(
+    inputs: Inputs, start: Any, model: Model, run: Run, warn: Warn
+) -> tuple[Ratings, str | None]:
+    earlier = None if start is None else _earlier(start)
+    stored = None if earlier is None else earlier._fit.ratings
+    unrated = "features" in model.takes
+    coded, _, took = inputs.read(warn, progress=run.progress, earlier=stored, unrated=unrated)
+    return coded if earlier is None else _with_guess(coded, earlier, run), took
 
 
 def _earlier(start: Any) -> Result:
     if not isinstance(start, Result | str | os.PathLike):
         raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
-    return start if isinstance(start, Result) else load(start)
+    earlier = start if isinstance(start, Result) else load(start)
+    require_all(earlier._fit.ratings, "Going on from a fit")
+    return earlier
 
 
 def _with_guess(ratings: Ratings, earlier: Result, run: Run) -> Ratings:

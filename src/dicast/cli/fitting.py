@@ -46,6 +46,8 @@ def fit(
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     paper: bool = False,
     start: Path | None = None,
+    resume: bool = False,
+    checkpoint: Path | None = None,
     format: Format = "csv",
     no_report: bool = False,
     quiet: bool = False,
@@ -61,15 +63,20 @@ def fit(
         out: A folder for the results. Without it, the table of labels is printed.
         model: auto, idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc, hcbcc, irt1, irt2, irt3,
             dawid-skene, one-coin, bwa, glad, mace, mmsr, kos, wawa, zero-based-skill,
-            gold-majority or majority.
+            gold-majority or majority. With features and the jax extra also crowdlayer, idnt or
+            taidtm.
         settings: A setting of the model, as NAME=VALUE. May be given several times.
         paper: Start from the settings of the idBCC paper instead of the defaults.
         start: A stored fit to go on from. Its ratings and gold are kept beside the new ones.
+        resume: Go on from the checkpoint of the same command, which was cut short.
+        checkpoint: A folder in which a long fit keeps its progress. The default is a hidden one,
+            in or beside the folder for the results.
         format: The format of the tables in the folder.
         no_report: Write no report.html.
         quiet: Show no progress and no summary. Warnings still appear.
     """
     from dicast.api.saving import check_result_folder
+    from dicast.engine.checkpoint import checkpoint_at
     from dicast.models.registry import make_model
 
     inputs = options.check_inputs(ratings, known.files())
@@ -78,7 +85,11 @@ def fit(
         check_result_folder(out, inputs, format)
     elif format != "csv":
         raise InputError(f"--format {format} writes files, so it needs a folder. Add --out DIR.")
+    if resume and out is None and checkpoint is None:
+        raise InputError("--resume needs the --out DIR or the --checkpoint of the unfinished fit.")
+    kept = checkpoint_at(checkpoint or (out and _checkpoint_for(out)), resume=resume)
     keywords = known.keywords() | asdict(layout) | asdict(effort)
+    keywords["checkpoint"] = kept  # as an object, so that it stays until the result is written
     result = dicast.fit(ratings, model=chosen, start=start, progress=not quiet, **keywords)
     if out is None:
         from dicast.io.csv_writer import to_csv
@@ -86,8 +97,16 @@ def fit(
         sys.stdout.buffer.write(to_csv(result.labels).encode())
     else:
         _save(result, out, format, report=not no_report)
+    if kept is not None:
+        kept.remove()
     if not quiet:
         print(_described(result, out, report=not no_report), file=sys.stdout if out else sys.stderr)
+
+
+def _checkpoint_for(out: Path) -> Path:
+    """Beside a new folder, which is to appear whole. The parent of an old one may be read-only."""
+    beside = out.parent / f".{out.name}.checkpoint"
+    return out / ".checkpoint" if out.is_dir() and not beside.is_dir() else beside
 
 
 def _save(result: "dicast.Result", folder: Path, kind: Format, *, report: bool) -> None:

@@ -66,12 +66,14 @@ class Effort:
         chains: The number of chains, or of restarts.
         sweeps: The length of each chain, warm-up included, or the most iterations.
         threads: The most threads to use. The default is one for each core.
+        scheduler: A Dask cluster to work on: its scheduler's address, or local to start one here.
     """
 
     seed: int = 0
     chains: int | None = None
     sweeps: int | None = None
     threads: int | None = None
+    scheduler: str | None = None
 
 
 NOTHING_KNOWN, USUAL_EFFORT = Known(), Effort()

@@ -54,7 +54,7 @@ def compare(
     print(text.describe_comparison(table.to_dicts()))
     if out is not None:
         about = {"by": by, "folds": folds} | asdict(effort)
-        del about["threads"]
+        del about["threads"], about["scheduler"]
         write_folder(out, {name: to_csv(table)}, record, about)
 
 

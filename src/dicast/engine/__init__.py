@@ -1,1 +1,1 @@
-"""Runs chains: looping, random streams, threads, progress and stopping."""
+"""Runs chains: looping, random streams, threads, clusters, progress, stopping and checkpoints."""

@@ -6,8 +6,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from numpy.random import Generator
 
+from dicast.engine.course import Place, follow
 from dicast.engine.run import Run
-from dicast.engine.threads import Tick, run_jobs
 from dicast.pieces import added, each, total, unzipped
 from dicast.ratings import Block
 
@@ -139,17 +139,37 @@ def sample(
     schedule: Schedule,
     recorder: Callable[[], Record],
 ) -> list[Record]:
-    """Run the chains on threads, each with a new recorder that sees every state after warm-up."""
+    """Run the chains, each with a new recorder that sees every state after warm-up."""
+    records = [recorder() for _ in range(schedule.chains)]
+    shared = (
+        [] if run.cluster is None and run.checkpoint is None else _shared(records[0], recorder())
+    )
+    ends = follow(_Sampling(chain, blocks, run, schedule), records, run, "Sampling", shared)
+    return [end.record for end in ends]
 
-    def run_chain(number: int, tick: Tick) -> Record:
-        state, record = start(chain, blocks, run, number), recorder()
-        for index in range(schedule.sweeps):
-            sweep = Sweep(index, schedule.warmup)
-            state = advance(chain, blocks, state, sweep, partial(run.stream, number))
-            if index >= schedule.warmup:
-                record.record(state)
-            tick()
-        return record
 
-    jobs = [partial(run_chain, number) for number in range(schedule.chains)]
-    return run_jobs(jobs, run, "Sampling", schedule.chains * schedule.sweeps)
+def _shared(record: object, other: object) -> list[Any]:
+    """What all recorders are given, such as the raters' names, and no checkpoint need hold."""
+    same = [value for name, value in vars(record).items() if value is getattr(other, name)]
+    return [value for value in same if not isinstance(value, int | float | str | None)]
+
+
+class _Sampling(NamedTuple):
+    chain: Chain[Any, Any, Any]
+    blocks: Sequence[Block]
+    run: Run
+    schedule: Schedule
+
+    @property
+    def steps(self) -> int:
+        return self.schedule.sweeps
+
+    def step(self, number: int, place: Place) -> Place:
+        chain, blocks, run, schedule = self
+        state = place.state or start(chain, blocks, run, number)
+        sweep = Sweep(place.steps, schedule.warmup)
+        state = advance(chain, blocks, state, sweep, partial(run.stream, number))
+        if sweep.number >= sweep.warmup:
+            place.record.record(state)
+        steps = place.steps + 1
+        return Place(steps, state if steps < self.steps else None, place.record)

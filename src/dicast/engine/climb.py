@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from dicast.engine.chain import Chain, Items, State, Sweep, advance, start
+from dicast.engine.course import Place, follow
 from dicast.engine.run import Run
-from dicast.engine.threads import Tick, run_jobs
 from dicast.ratings import Block
 
 
@@ -37,21 +37,31 @@ class Summit(NamedTuple, Generic[Raters, Items]):
 def climb(
     chain: Chain[Raters, Items, Any], blocks: Sequence[Block], run: Run, effort: Effort
 ) -> Summit[Raters, Items]:
-    """Run the restarts on threads, and return the one with the highest objective."""
-
-    def restart(number: int, tick: Tick) -> Summit[Raters, Items]:
-        stream = partial(run.stream, number)
-        state = advance(chain, blocks, start(chain, blocks, run, number), Sweep(0, 0), stream)
-        objectives: list[float] = []
-        converged = False
-        for index in range(effort.iterations):
-            if not converged:
-                state = advance(chain, blocks, state, Sweep(index + 1, 0), stream)
-                objectives.append(state.raters.objective)
-                converged = index > 0 and abs(objectives[-1] - objectives[-2]) < effort.least_gain
-            tick()
-        return Summit(state, objectives, converged)
-
-    jobs = [partial(restart, number) for number in range(effort.restarts)]
-    summits = run_jobs(jobs, run, "Fitting", effort.restarts * effort.iterations)
+    """Run the restarts, and return the one with the highest objective."""
+    records: list[Any] = [([], False) for _ in range(effort.restarts)]
+    ends = follow(_Climbing(chain, blocks, run, effort), records, run, "Fitting")
+    summits: list[Summit[Raters, Items]] = [Summit(end.state, *end.record) for end in ends]
     return max(summits, key=lambda summit: summit.objectives[-1])
+
+
+class _Climbing(NamedTuple):
+    """Its record is the objectives so far, and whether it has converged."""
+
+    chain: Chain[Any, Any, Any]
+    blocks: Sequence[Block]
+    run: Run
+    effort: Effort
+
+    @property
+    def steps(self) -> int:
+        return self.effort.iterations
+
+    def step(self, number: int, place: Place) -> Place:
+        chain, blocks, run, effort = self
+        stream, state, (objectives, _) = partial(run.stream, number), place.state, place.record
+        if state is None:
+            state = advance(chain, blocks, start(chain, blocks, run, number), Sweep(0, 0), stream)
+        state = advance(chain, blocks, state, Sweep(place.steps + 1, 0), stream)
+        objectives.append(state.raters.objective)
+        converged = place.steps > 0 and abs(objectives[-1] - objectives[-2]) < effort.least_gain
+        return Place(self.steps if converged else place.steps + 1, state, (objectives, converged))

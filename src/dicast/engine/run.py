@@ -1,11 +1,17 @@
 """How a fit is run, apart from which model is fitted."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dicast.errors import require_whole
+
+if TYPE_CHECKING:
+    from dicast.engine.checkpoint import Checkpoint
+    from dicast.engine.cluster.tasks import Cluster
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,13 @@ class Run:
     sweeps: int | None = None
     threads: int | None = None
     progress: bool = False
+    cluster: "Cluster | None" = None
+    checkpoint: "Checkpoint | None" = None
+    watch: Callable[[], None] | None = None  # called while jobs run; it raises to stop them
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process has nothing that belongs to this one."""
+        return Run, (self.seed, self.chains, self.sweeps, self.threads)
 
     def __post_init__(self) -> None:
         require_whole("seed", self.seed, 0)

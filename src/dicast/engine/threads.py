@@ -66,6 +66,8 @@ def run_jobs(
                         bar.say(_compiling_notice())
                         _announced.set()
                     bar.show(sum(done))
+                    if run.watch is not None:
+                        run.watch()
     finally:
         stop.set()
     if failures:

@@ -49,15 +49,22 @@ class Split(NamedTuple):
         return Marks.of(self.query.asked.item, answers, self.answer)
 
 
+def used_folds(fold: Integers) -> list[int]:
+    return list(np.unique(fold[fold != NEVER]).tolist())
+
+
 def splits(ratings: Ratings, fold: Integers) -> Iterator[Split]:
-    for number in np.unique(fold[fold != NEVER]):
-        held = fold == number
-        rows = np.flatnonzero(~held)
-        left, code = np.unique(ratings.rater[rows], return_inverse=True)
-        known = np.full(len(ratings.raters), -1, np.int32)
-        known[left] = np.arange(len(left))
-        family = None if ratings.family is None else ratings.family[left]
-        training = ratings.keeping(rows, code, [ratings.raters[index] for index in left], family)
-        rest = ratings.keeping(rows, ratings.rater[rows], ratings.raters, ratings.family)
-        asked = Asked(ratings.item[held], ratings.rater[held])
-        yield Split(training, Query(rest, known, asked), ratings.answer[held])
+    return (split(ratings, fold, number) for number in used_folds(fold))
+
+
+def split(ratings: Ratings, fold: Integers, number: int) -> Split:
+    held = fold == number
+    rows = np.flatnonzero(~held)
+    left, code = np.unique(ratings.rater[rows], return_inverse=True)
+    known = np.full(len(ratings.raters), -1, np.int32)
+    known[left] = np.arange(len(left))
+    family = None if ratings.family is None else ratings.family[left]
+    training = ratings.keeping(rows, code, [ratings.raters[index] for index in left], family)
+    rest = ratings.keeping(rows, ratings.rater[rows], ratings.raters, ratings.family)
+    asked = Asked(ratings.item[held], ratings.rater[held])
+    return Split(training, Query(rest, known, asked), ratings.answer[held])

@@ -1,0 +1,185 @@
+"""Pieces that stay on a cluster's workers.
+
+`each` only notes what is to be done. When something is asked for, all that its thread has noted
+becomes one task for each shard, so a sweep and its record cost one round.
+"""
+
+import pickle
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count, pairwise
+from typing import Any, NamedTuple, TypeVar
+
+from dicast.engine.cluster.parcels import packed
+from dicast.engine.cluster.tasks import Cluster, Future, Task
+from dicast.pieces import Piece, Remote, total
+
+Other = TypeVar("Other")
+
+_FAN = 8  # sums that one process adds; a power of two, as `total` pairs them
+_UNEVEN = 1.2  # how much more than a fair share of the pieces a worker may get
+_serials = count()
+
+
+class _Site:
+    """What all pieces of one set of ratings share."""
+
+    def __init__(self, cluster: Cluster, pieces: int) -> None:
+        self.cluster, self.pieces, self.lock = cluster, pieces, threading.Lock()
+        size = _shard_size(pieces, len(cluster.slots))
+        self.spans = list(pairwise([*range(0, pieces, size), pieces]))
+        # By thread, or one chain's tasks would build on another's, and never be forgotten.
+        self._here = threading.local()
+
+    @property
+    def noted(self) -> "weakref.WeakValueDictionary[int, Shards[Any]]":
+        return vars(self._here).setdefault("noted", weakref.WeakValueDictionary())  # type: ignore[no-any-return]
+
+
+def _shard_size(pieces: int, slots: int) -> int:
+    """A power of two, so that a shard's sum is one that a single machine forms too."""
+
+    def most(size: int) -> int:
+        return -(-pieces // (size * slots)) * size
+
+    sizes = [1 << power for power in range(pieces.bit_length())]
+    return max(size for size in sizes if most(size) <= _UNEVEN * most(1))
+
+
+class _Recipe(NamedTuple):
+    function: bytes
+    columns: "list[Shards[Any] | list[bytes]]"  # the latter for each shard
+
+
+class Shards(Remote[Piece]):
+    """A shard is a run of pieces. A task's result holds a shard of several `Shards`, by serial."""
+
+    def __init__(self, site: _Site, recipe: _Recipe | None) -> None:
+        self._site, self._recipe, self._serial = site, recipe, next(_serials)
+        self._held: list[Future] = []
+
+    @classmethod
+    def made(cls, cluster: Cluster, pieces: int, task: Callable[[int, int], Task]) -> "Shards[Any]":
+        """`task(first, last)` makes the list of those pieces."""
+        shards: Shards[Any] = Shards(_Site(cluster, pieces), None)
+        tasks = (task(*span) for span in shards._site.spans)
+        shards._held = cluster.spread(
+            "shard", [(partial(_first, shards._serial, make), inputs) for make, inputs in tasks]
+        )
+        return shards
+
+    def each(self, function: Callable[..., Other], *columns: Sequence[Any]) -> "Shards[Other]":
+        site = self._site
+        if any(len(column) != site.pieces for column in columns):
+            raise ValueError("The columns differ in length.")
+        # Packed now, since the caller may go on to change them.
+        given = [
+            column
+            if isinstance(column, Shards) and column._site is site
+            else [packed(list(column[first:last])) for first, last in site.spans]
+            for column in columns
+        ]
+        made: Shards[Other] = Shards(site, _Recipe(packed(function), given))
+        site.noted[made._serial] = made
+        return made
+
+    def total(self, add: Callable[[Sequence[Piece]], Piece]) -> Piece:
+        cluster, shard_sum = self._site.cluster, partial(_shard_sum, self._serial, add)
+        sums = cluster.submit("sum", [(shard_sum, [held]) for held in self._futures()])
+        while len(sums) > _FAN:
+            runs = (sums[first : first + _FAN] for first in range(0, len(sums), _FAN))
+            sums = cluster.submit("sum", [(partial(_sum, add), run) for run in runs])
+        found: list[Piece] = cluster.fetch(sums)
+        return total(found, add)
+
+    def __len__(self) -> int:
+        return self._site.pieces
+
+    def __iter__(self) -> Iterator[Piece]:
+        yield from self[:]
+
+    def __getitem__(self, where: Any) -> Any:
+        wanted = range(len(self))[where]
+        if isinstance(wanted, int):
+            return self[wanted : wanted + 1][0]
+        tasks: list[Task] = []
+        for (first, last), held in zip(self._site.spans, self._futures(), strict=True):
+            if own := [at - first for at in range(first, last) if at in wanted]:
+                tasks.append((partial(_taken, self._serial, own), [held]))
+        cluster = self._site.cluster
+        found = [piece for run in cluster.fetch(cluster.submit("take", tasks)) for piece in run]
+        return found if wanted.step > 0 else found[::-1]
+
+    def _futures(self) -> list[Future]:
+        site = self._site
+        with site.lock:
+            if self._recipe is not None:
+                steps, inputs, made = _plan([self, *site.noted.values()], len(site.spans))
+                site.noted.clear()
+                # What only a recipe referred to is gone by now, and need not be kept.
+                kept = dict(made)
+                tasks = [
+                    (partial(_work, own, list(kept)), [held[shard] for held in inputs])
+                    for shard, own in enumerate(steps)
+                ]
+                futures = site.cluster.submit("round", tasks)
+                for shards in kept.values():
+                    shards._held = futures
+            if not self._held:
+                raise ConnectionError("The cluster did not take the work")
+            return self._held
+
+
+_Step = tuple[int, bytes, list[int | bytes]]  # the serial that it makes, by what, and of what
+
+
+def _plan(
+    wanted: list[Shards[Any]], shards: int
+) -> tuple[list[list[_Step]], list[list[Future]], "weakref.WeakValueDictionary[int, Shards[Any]]"]:
+    """Each shard's steps, the results that they need, and what they make. The recipes go."""
+    made: dict[int, Shards[Any]] = {}
+    recipes: dict[int, _Recipe] = {}
+    inputs: dict[int, list[Future]] = {}
+    while wanted:
+        if (recipe := (pieces := wanted.pop())._recipe) is not None:
+            made[pieces._serial], recipes[pieces._serial], pieces._recipe = pieces, recipe, None
+            columns = [column for column in recipe.columns if isinstance(column, Shards)]
+            inputs |= {id(column._held): column._held for column in columns if column._held}
+            wanted += columns
+    steps: list[list[_Step]] = [
+        [
+            (serial, function, [c._serial if isinstance(c, Shards) else c[shard] for c in given])
+            for serial, (function, given) in sorted(recipes.items())
+        ]
+        for shard in range(shards)
+    ]
+    return steps, list(inputs.values()), weakref.WeakValueDictionary(made)
+
+
+_Held = dict[int, list[Any]]
+
+
+def _first(serial: int, make: Callable[..., list[Any]], *inputs: Any) -> _Held:
+    return {serial: make(*inputs)}
+
+
+def _work(steps: list[_Step], kept: list[int], *inputs: _Held) -> _Held:
+    held = {serial: pieces for found in inputs for serial, pieces in found.items()}
+    for serial, function, columns in steps:
+        given = [held[at] if isinstance(at, int) else pickle.loads(at) for at in columns]
+        held[serial] = list(map(pickle.loads(function), *given))
+    return {serial: held[serial] for serial in kept}
+
+
+def _taken(serial: int, places: list[int], held: _Held) -> list[Any]:
+    return [held[serial][at] for at in places]
+
+
+def _shard_sum(serial: int, add: Callable[[Sequence[Piece]], Piece], held: dict[int, list[Piece]]) -> Piece:
+    return total(held[serial], add)
+
+
+def _sum(add: Callable[[Sequence[Piece]], Piece], *sums: Piece) -> Piece:
+    return total(sums, add)
