@@ -32,9 +32,8 @@ def over_grid(folder):
     ratings = read_ratings(folder / "labels.csv", lambda warning: None)
     truth = read_truth(ratings, folder / "truth.csv", print)
     measured = Auto()._measure(ratings, Run(threads=1))
-    return [
-        score(measured.calibration(point).probabilities(measured.voices), truth) for point in GRID
-    ]
+    voices = measured.voices.of_items(np.arange(len(truth)))
+    return [score(measured.calibration(point).probabilities(voices), truth) for point in GRID]
 
 
 def main():

@@ -75,7 +75,8 @@ def test_two_raters_with_half_the_weight_are_one_rater(monkeypatch):
         item, rater = np.indices((400, len(columns))).reshape(2, -1)
         names = range(400), range(len(columns)), range(2)
         ratings = Ratings.of((item, rater, answers[:, columns].ravel()), names)
-        return core.fit(ratings, np.array(weights), Run(), Schedule(2, 400, 100)).labels
+        (found,) = core.fit(ratings, np.array(weights), Run(), Schedule(2, 400, 100)).labels
+        return found.dense(2)
 
     for most_classes in (50, 1):
         monkeypatch.setattr(core, "MANY_CLASSES", most_classes)

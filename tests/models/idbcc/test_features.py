@@ -68,7 +68,8 @@ def test_data_without_features_yield_none(classes, per_item):
 def sighting(membership, positive=True):
     change = np.array([[[0.2, -0.2], [-0.1, 0.1]]]) * (1 if positive else -1)
     weights = np.ones(1), np.full(2, 0.5)
-    return matching.Track.seen(positive, membership, membership.mean(), change, weights)
+    easy = np.array_split(membership if positive else 1 - membership, 2)
+    return matching.Track.seen(positive, easy, membership.mean(), change, weights)
 
 
 def test_matching_ignores_order_and_side_and_drops_passing_features():

@@ -1,5 +1,6 @@
 """The generative half of the default model: what it believes if raters are independent."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,26 +10,29 @@ import numpy as np
 from dicast.engine.chain import Chain, Schedule, State, sample
 from dicast.engine.run import Run
 from dicast.models.auto import one_coin
-from dicast.models.parts.label_prior import ClassShares
+from dicast.models.auto.favourites import favourites
+from dicast.models.parts.label_prior import label_prior_for, shares_of
 from dicast.models.parts.pooling import TIGHT_POPULATION
 from dicast.models.parts.sampling import Recorder
 from dicast.models.pooled import Pooled
 from dicast.numerics.arrays import Floats
-from dicast.posterior import MANY_CLASSES, Posterior, Variable
+from dicast.pieces import each
+from dicast.posterior import FEW, MANY_CLASSES, LabelProbabilities, Posterior, Variable
 from dicast.ratings import Ratings
 
 _MATRIX_ENTRIES = 100_000
 """Matrices are learned up to this many entries in all, or up to one for each rating."""
+_NO_LABELS = LabelProbabilities(np.empty((0, 0), np.int32), np.empty((0, 0)))
 
 
 class Core(NamedTuple):
     """Posterior means."""
 
-    labels: Floats  # item x class
+    labels: Sequence[LabelProbabilities]  # of each part, with the classes in any order
     accuracy: Floats  # rater
     confusion: Floats | None  # rater x true class x answer
     shares: Floats
-    posterior: Posterior
+    posterior: Posterior  # without labels
 
 
 class MeanRecorder(Recorder):
@@ -44,7 +48,7 @@ class MeanRecorder(Recorder):
     def record(self, state: State[Any, Any]) -> None:
         super().record(state)
         self.sums["accuracy"] += state.raters.accuracy
-        self.sums["shares"] += state.raters.label_prior
+        self.sums["shares"] += shares_of(state.raters.label_prior)
         if not isinstance(state.raters, one_coin.Raters):
             self.sums["confusion"] += np.exp(state.raters.log_confusion)
 
@@ -58,8 +62,9 @@ def sampler(ratings: Ratings, weights: Floats) -> Chain[Any, Any, Any]:
     if has_matrices(ratings):
         pooled = Pooled(population_variance=TIGHT_POPULATION)
         return replace(pooled._sampler(ratings), weights=weights)
-    classes = len(ratings.classes)
-    return one_coin.Sampler(classes, ratings.per_rater, weights, ClassShares(classes))
+    return one_coin.Sampler(
+        len(ratings.classes), ratings.per_rater, weights, label_prior_for(ratings)
+    )
 
 
 def fit(ratings: Ratings, weights: Floats, run: Run, schedule: Schedule) -> Core:
@@ -70,6 +75,15 @@ def fit(ratings: Ratings, weights: Floats, run: Run, schedule: Schedule) -> Core
         np.sum([record.sums[name] for record in records], axis=0) / sweeps
         for name in records[0].sums
     )
-    labels = np.concatenate(list(MeanRecorder.mean_labels(records)[0]))
-    posterior = MeanRecorder.combine(records)
+    means, disputed = MeanRecorder.mean_labels(records)
+    labels = each(partial(_with_classes, has_matrices(ratings)), ratings.parts, means)
+    posterior = MeanRecorder.posterior(records, _NO_LABELS, disputed)
     return Core(labels, accuracy, confusion if confusion.ndim else None, shares, posterior)
+
+
+def _with_classes(every: bool, part: Ratings, probabilities: Floats) -> LabelProbabilities:
+    classes = len(part.classes)
+    if every:
+        kept = np.broadcast_to(np.arange(classes, dtype=np.int32), probabilities.shape)
+        return LabelProbabilities(kept, probabilities)
+    return LabelProbabilities(favourites(part, classes, FEW), probabilities)

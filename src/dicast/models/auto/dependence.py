@@ -1,15 +1,18 @@
 """Measures how far raters depend on each other, which the generative model assumes away."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from dicast.models.auto.core import Core
-from dicast.models.auto.pairs import Pairs
+from dicast.models.auto.pairs import Overlaps, Pairs, seeds_for
 from dicast.numerics.arrays import Codes, Floats
 from dicast.numerics.variates import draw_rows
+from dicast.pieces import each, total, unzipped
+from dicast.posterior import LabelProbabilities
 from dicast.ratings import Ratings
 
 _WORK = 4_000_000  # pairs of ratings, over all draws of the labels
@@ -26,9 +29,9 @@ class Dependence(NamedTuple):
 
 def measure(ratings: Ratings, weights: Floats, core: Core, rng: Generator) -> Dependence:
     # Selected gold reveals the raters' mistakes just where they made them together.
-    pairs = Pairs.of(ratings, rng, without=ratings.selected)
+    pairs = Overlaps.of(ratings, rng, selected=False)
     # The model fits the answers of three raters exactly, however they depend on each other.
-    present = np.bincount(ratings.item, weights[ratings.rater])[ratings.item].mean()
+    present = total(each(partial(_company, weights), ratings.parts)) / len(ratings)
     blindness = float(np.interp(present, _BLIND_RATERS, (1, 0)))
     kin = np.zeros(len(pairs.shared), bool)
     if ratings.family is not None:  # a family's dependence is paid for by its weights
@@ -37,11 +40,8 @@ def measure(ratings: Ratings, weights: Floats, core: Core, rng: Generator) -> De
         )
     if kin.all():
         return Dependence(0.0, blindness, np.ones(len(weights)))
-    draws = int(np.clip(_WORK // len(pairs.group), _FEWEST_DRAWS, _MOST_DRAWS))
-    moments = [
-        _moments(pairs, ~kin, _errors(ratings, core, draw_rows(rng, core.labels)))
-        for _ in range(draws)
-    ]
+    draws = int(np.clip(_WORK // pairs.shared.sum(), _FEWEST_DRAWS, _MOST_DRAWS))
+    moments = [_moments(pairs, ~kin, core, seeds_for(ratings, rng)) for _ in range(draws)]
     mean, square = np.mean(moments, axis=0)
     # The mean misses cliques whose correlations cancel, and the root mean square is noisy.
     correlation = max(float(mean) + math.sqrt(max(square, mean**2)), 0.0) / 2
@@ -52,26 +52,47 @@ def measure(ratings: Ratings, weights: Floats, core: Core, rng: Generator) -> De
     return Dependence(min(correlation, 1.0), blindness, uniqueness)
 
 
-def _errors(ratings: Ratings, core: Core, labels: Codes) -> Floats:
-    """Each answer less what the model expects of it, scaled to a mean square of one."""
-    truth = labels[ratings.item]
-    if core.confusion is None:
-        errors = ((ratings.answer == truth) - core.accuracy[ratings.rater])[:, None]
+def _company(weights: Floats, part: Ratings) -> float:
+    """The sum over ratings of the weight of all who rated their item."""
+    return float((weights[part.rater] * np.diff(part.start)[part.item]).sum())
+
+
+def _draw(rng: Generator, labels: LabelProbabilities, classes: int) -> Codes:
+    """What the classes that were kept leave over goes to any class."""
+    items, kept = labels.classes.shape
+    left = labels.rest(classes) * (classes - kept)
+    choices = np.column_stack([labels.classes, rng.integers(classes, size=items, dtype=np.int32)])
+    chosen = draw_rows(rng, np.column_stack([labels.probabilities, left]))
+    return np.asarray(choices[np.arange(items), chosen])
+
+
+def _error_products(
+    accuracy: Floats, confusion: Floats | None, pairs: Pairs, labels: LabelProbabilities, seed: int
+) -> tuple[Floats, float]:
+    """An error is an answer less what the model expects of it. Also the sum of their squares."""
+    sample = pairs.sample
+    truth = _draw(np.random.default_rng(seed), labels, len(sample.classes))[sample.item]
+    if confusion is None:
+        errors = ((sample.answer == truth) - accuracy[sample.rater])[:, None]
     else:
-        errors = -core.confusion[ratings.rater, truth]
-        errors[np.arange(len(truth)), ratings.answer] += 1
-    # The model's own variance keeps raters who never err from being perfectly correlated.
-    expected = (core.accuracy * (1 - core.accuracy))[ratings.rater].mean()
-    variance = max(np.einsum("ra,ra->", errors, errors) / len(errors), expected, 1e-12)
-    return np.asarray(errors / math.sqrt(variance))
+        errors = -confusion[sample.rater, truth]
+        errors[np.arange(len(truth)), sample.answer] += 1
+    return pairs.products(errors), float(np.einsum("ra,ra->", errors, errors))
 
 
-def _moments(pairs: Pairs, used: np.ndarray, errors: Floats) -> tuple[float, float]:
-    """The mean of the pairs' correlations, and the mean of their squares.
+def _moments(
+    pairs: Overlaps, used: np.ndarray, core: Core, seeds: list[int]
+) -> tuple[float, float]:
+    """The mean of the pairs' correlations, and the mean of their squares, under a draw of labels.
 
     The square multiplies only different items' products, so sampling noise does not inflate it.
     """
-    sums, squares = (part[used] for part in pairs.products(errors))
+    work = partial(_error_products, core.accuracy, core.confusion)
+    products, sizes = unzipped(each(work, pairs.pairs, core.labels, seeds))
+    # The model's own variance keeps raters who never err from being perfectly correlated.
+    expected = np.average(core.accuracy * (1 - core.accuracy), weights=pairs.rated)
+    variance = max(total(sizes) / pairs.rated.sum(), expected, 1e-12)
+    sums, squares = (pairs.total(products)[used] / [variance, variance**2]).T
     shared = pairs.shared[used]
     mean, twice = float(sums.sum() / shared.sum()), shared > 1
     if not twice.any():
@@ -80,14 +101,11 @@ def _moments(pairs: Pairs, used: np.ndarray, errors: Floats) -> tuple[float, flo
     return mean, ((sums**2 - squares) / (shared - 1)).sum() / shared.sum()
 
 
-def _uniqueness(ratings: Ratings, weights: Floats, pairs: Pairs, kin: np.ndarray) -> Floats:
+def _uniqueness(ratings: Ratings, weights: Floats, pairs: Overlaps, kin: np.ndarray) -> Floats:
     """From the correlations of the answers themselves, which no wrong label can hide."""
     shares = ratings.per_class / len(ratings)
-    own, chance = shares[ratings.answer], float(np.square(shares).sum())
-    first, second = pairs.rows
-    agree = ratings.answer[first] == ratings.answer[second]
-    sums = pairs.total(agree - own[first] - own[second] + chance)
-    variance = np.bincount(ratings.rater, 1 - 2 * own + chance) / ratings.per_rater
+    beyond_chance, variances = unzipped(each(partial(_agreements, shares), pairs.pairs))
+    sums, variance = pairs.total(beyond_chance), total(variances) / np.maximum(pairs.rated, 1)
     sums /= np.sqrt(np.maximum(variance, 1e-12)[pairs.raters].prod(axis=0))
     typical = sums[~kin].sum() / pairs.shared[~kin].sum()
     correlation = (sums + _TYPICAL_OVERLAP * typical) / (pairs.shared + _TYPICAL_OVERLAP)
@@ -95,3 +113,12 @@ def _uniqueness(ratings: Ratings, weights: Floats, pairs: Pairs, kin: np.ndarray
     seen = pairs.rated > 0
     uniqueness = 1 / (weights + echoes / np.maximum(pairs.rated, 1))
     return np.where(seen, uniqueness, np.average(uniqueness, weights=pairs.rated))
+
+
+def _agreements(shares: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+    """Sums of the centred answers' products, by pair of raters, and of their squares, by rater."""
+    sample, (first, second) = pairs.sample, pairs.rows
+    own, chance = shares[sample.answer], float(np.square(shares).sum())
+    squares = np.bincount(sample.rater, 1 - 2 * own + chance, len(sample.raters))
+    products = pairs.agree() - own[first] - own[second] + chance
+    return pairs.total(products), np.asarray(squares, np.float64)

@@ -58,6 +58,7 @@ class Check(NamedTuple):
 
     item: Integers
     probabilities: Floats
+    fitted: Floats  # the same when they are not left out
 
 
 class _Regression(NamedTuple):
@@ -97,8 +98,6 @@ class _Regression(NamedTuple):
 
 def learn(ratings: Ratings, consensus: Floats, rng: Generator) -> tuple[Lesson, Check]:
     item, classes = rng.permutation(ratings.random_gold), len(ratings.classes)
-    if not len(item):
-        return NOTHING, Check(item, np.empty((0, classes)))
     rated = np.bincount(ratings.rater[np.isin(ratings.item, item)], minlength=len(ratings.raters))
     most = min(
         _MOST_RATERS, np.count_nonzero(rated), _MOST_DESIGN_ENTRIES // (_LEAST_GOLD * classes)
@@ -128,7 +127,8 @@ def learn(ratings: Ratings, consensus: Floats, rng: Generator) -> tuple[Lesson, 
     for number in np.unique(fold):
         change, *_ = regression.take(fold != number).mode(spreads[evidence.argmax()])
         left_out[fold == number] = np.exp(regression.take(fold == number).log_probabilities(change))
-    return Lesson(raters.astype(np.int32), coefficients), Check(item, left_out)
+    lesson = Lesson(raters.astype(np.int32), coefficients)
+    return lesson, Check(item, left_out, lesson.apply(ratings, consensus)[item])
 
 
 def _regression(

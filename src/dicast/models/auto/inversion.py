@@ -1,17 +1,23 @@
 """Finds raters who swap the classes, and reads their answers the right way round."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicast.agreement import right_answers
 from dicast.models.auto.core import Core
-from dicast.numerics.arrays import Codes, diagonal
+from dicast.models.auto.rewriting import rewritten
+from dicast.numerics.arrays import Codes, Integers
+from dicast.pieces import each, total
+from dicast.posterior import LabelProbabilities
 from dicast.ratings import Ratings
 
 _LEAST_GAIN = 0.4  # in the share of right answers
 _LEAST_GAIN_OVER_NOISE = 3.0  # in right answers, over the root of the number of ratings
 _RATINGS_A_CLASS = 4
+_NEGLIGIBLE = 1e-3  # a probability
 
 
 class Readings(NamedTuple):
@@ -22,41 +28,65 @@ class Readings(NamedTuple):
         if not len(self.rater):
             return ratings
         answer, soft = ratings.answer.copy(), ratings.soft
-        soft = None if soft is None else soft.copy()
-        for rater, meaning in zip(*self, strict=True):
-            rows = ratings.rater == rater
-            answer[rows] = meaning[answer[rows]]
-            if soft is not None:
-                soft[rows] = soft[rows][:, meaning.argsort()]
+        rows, place = _rows_of(self.rater, ratings)
+        answer[rows] = self.meaning[place, answer[rows]]
+        if soft is not None:
+            soft = soft.copy()
+            soft[rows] = np.take_along_axis(soft[rows], self.meaning.argsort()[place], axis=1)
         return replace(ratings, answer=answer, soft=soft)
 
-    def corrected(self, core: Core, read: Ratings) -> Core:
-        """The fit as it would describe the ratings once they are `read`."""
+    def corrected(self, ratings: Ratings, core: Core) -> tuple[Ratings, Core]:
+        """The ratings once they are `read`, and the fit as it would describe them."""
+        if not len(self.rater):
+            return ratings, core
+        read = rewritten(ratings, self.read, ratings)
+        right, _ = total(each(right_answers, read.parts, core.labels))
         accuracy = core.accuracy.copy()
+        accuracy[self.rater] = ((right + 1) / (read.per_rater + 2))[self.rater]
         confusion = None if core.confusion is None else core.confusion.copy()
-        for rater, meaning in zip(*self, strict=True):
-            rows = read.rater == rater
-            right = core.labels[read.item[rows], read.answer[rows]]
-            accuracy[rater] = (right.sum() + 1) / (len(right) + 2)
-            if confusion is not None:
-                confusion[rater] = confusion[rater][:, meaning.argsort()]
-        return core._replace(accuracy=accuracy, confusion=confusion)
+        if confusion is not None:
+            order = self.meaning.argsort()[:, None]
+            confusion[self.rater] = np.take_along_axis(confusion[self.rater], order, axis=2)
+        return read, core._replace(accuracy=accuracy, confusion=confusion)
+
+
+def _rows_of(raters: Codes, ratings: Ratings) -> tuple[Integers, Integers]:
+    """The rows of some `raters`, and which of them gave each."""
+    place = np.full(len(ratings.raters), -1)
+    place[raters] = np.arange(len(raters))
+    rows = np.flatnonzero(place[ratings.rater] >= 0)
+    return rows, place[ratings.rater[rows]]
 
 
 def find(ratings: Ratings, core: Core) -> Readings:
     """Raters who would be right far more often under some renaming of their answers."""
     classes, rated = len(ratings.classes), ratings.per_rater
-    right = np.bincount(ratings.rater, core.labels[ratings.item, ratings.answer], len(rated))
-    needed = np.maximum(_LEAST_GAIN * rated, _LEAST_GAIN_OVER_NOISE * np.sqrt(rated))
-    found, meanings = [], []
+    right, _ = total(each(right_answers, ratings.parts, core.labels))
+    needed = right + np.maximum(_LEAST_GAIN * rated, _LEAST_GAIN_OVER_NOISE * np.sqrt(rated))
     # No renaming can do more than put the wrong answers right.
-    for rater in np.flatnonzero((rated >= _RATINGS_A_CLASS * classes) & (rated - right > needed)):
-        from scipy.optimize import linear_sum_assignment
+    suspects = np.flatnonzero((rated >= _RATINGS_A_CLASS * classes) & (rated > needed))
+    found, meanings = [], []
+    if len(suspects):
+        counts = total(each(partial(_count, suspects.astype(np.int32)), ratings.parts, core.labels))
+        # Nor more than give each answer the class that suits it best.
+        most = counts.max(axis=1).toarray().reshape(-1, classes).sum(axis=1)
+        for place in np.flatnonzero(most > needed[suspects]):
+            from scipy.optimize import linear_sum_assignment
 
-        rows, counts = ratings.rater == rater, np.zeros((classes, classes))
-        np.add.at(counts, ratings.answer[rows], core.labels[ratings.item[rows]])
-        answers, meaning = linear_sum_assignment(counts, maximize=True)
-        if counts[answers, meaning].sum() - diagonal(counts).sum() > needed[rater]:
-            found.append(rater)
-            meanings.append(meaning)
+            own = counts[place * classes : (place + 1) * classes].toarray()
+            answers, meaning = linear_sum_assignment(own, maximize=True)
+            if own[answers, meaning].sum() > needed[suspects[place]]:
+                found.append(suspects[place])
+                meanings.append(meaning)
     return Readings(np.array(found, np.int32), np.array(meanings, np.int32).reshape(-1, classes))
+
+
+def _count(raters: Codes, part: Ratings, labels: LabelProbabilities) -> Any:
+    """A sparse matrix, (rater and answer) x true class."""
+    from scipy.sparse import csr_array
+
+    classes, (rows, place) = len(part.classes), _rows_of(raters, part)
+    row, rank = np.nonzero(labels.probabilities[part.item[rows]] > _NEGLIGIBLE)
+    at = part.item[rows][row], rank
+    cells = (place * classes + part.answer[rows])[row], labels.classes[at]
+    return csr_array((labels.probabilities[at], cells), shape=(len(raters) * classes, classes))

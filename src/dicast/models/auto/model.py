@@ -11,13 +11,22 @@ from dicast import agreement
 from dicast.engine.chain import Schedule
 from dicast.engine.run import Run
 from dicast.engine.threads import in_background
-from dicast.models.auto import core, dependence, gold, inversion, report, screening
+from dicast.models.auto import (
+    core,
+    dependence,
+    gold,
+    inversion,
+    labelling,
+    report,
+    screening,
+    similar,
+)
 from dicast.models.auto.calibration import Calibration, Constants, calibrate, trust
 from dicast.models.base import Model
 from dicast.models.parts import prediction
 from dicast.models.parts.prediction import Asked, Prediction, Query
 from dicast.numerics.arrays import Codes, Floats
-from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
+from dicast.posterior import Estimate, Posterior, Variable
 from dicast.ratings import Block, Ratings, with_gold
 
 Part = TypeVar("Part", screening.Roster, inversion.Readings, Calibration, gold.Lesson)
@@ -63,7 +72,7 @@ class Auto(Model):
 
     name: ClassVar[str] = "auto"
     keeps_confusions: ClassVar[bool] = False  # only where they fit
-    takes: ClassVar[frozenset[str]] = frozenset({"families", "order", "probabilities"})
+    takes: ClassVar[frozenset[str]] = frozenset({"families", "features", "order", "probabilities"})
 
     def sweeps(self, run: Run) -> int:
         return self._schedule(run).sweeps
@@ -83,7 +92,8 @@ class Auto(Model):
         ratings = part(inversion.Readings).read(roster.merge(query.ratings))
         row = np.minimum(np.arange(len(roster.speaker)), len(fitted.speaker))
         calibration = part(Calibration).for_raters(row)
-        labels = with_gold(lesson.apply(ratings, calibration.probabilities(ratings)), ratings.gold)
+        consensus = similar.consensus(calibration, ratings, query.prior)
+        labels = with_gold(lesson.apply(ratings, consensus), ratings.gold)
         accuracy = query.for_raters(posterior.accuracy.mean)
         confusion = posterior.parameters.get("confusion")
 
@@ -101,41 +111,48 @@ class Auto(Model):
         return Schedule.of(run, 4, 300, 0.3)
 
     def _measure(self, ratings: Ratings, run: Run) -> Measured:
-        roster = screening.screen(ratings, run.stream(_SCREENING, 0))
-        voices = roster.merge(ratings)
-        weights = screening.family_weights(voices)
+        roster, voices, weights = in_background(lambda: _screen(ratings, run), run)
         fitted = core.fit(voices, weights, run, self._schedule(run))
-        readings = inversion.find(voices, fitted)
-        voices = readings.read(voices)
-        fitted = readings.corrected(fitted, voices)
-        rng = run.stream(_DEPENDENCE, 0)
-        found = in_background(lambda: dependence.measure(voices, weights, fitted, rng), run)
-        return Measured(roster, readings, voices, weights, fitted, found)
+        return in_background(lambda: _examine(roster, voices, weights, fitted, run), run)
+
+
+def _screen(ratings: Ratings, run: Run) -> tuple[screening.Roster, Ratings, Floats]:
+    roster = screening.screen(ratings, run.stream(_SCREENING, 0))
+    voices = roster.merge_parts(ratings)
+    return roster, voices, screening.family_weights(voices)
+
+
+def _examine(
+    roster: screening.Roster, voices: Ratings, weights: Floats, fitted: core.Core, run: Run
+) -> Measured:
+    readings = inversion.find(voices, fitted)
+    voices, fitted = readings.corrected(voices, fitted)
+    found = dependence.measure(voices, weights, fitted, run.stream(_DEPENDENCE, 0))
+    return Measured(roster, readings, voices, weights, fitted, found)
 
 
 def _conclude(ratings: Ratings, measured: Measured, run: Run) -> Posterior:
     roster, readings, voices, weights, fitted, found = measured
     calibration = measured.calibration(Constants())
-    consensus = calibration.probabilities(voices)
-    lesson, check = gold.learn(voices, consensus, run.stream(_GOLD, 0))
-    predicted = lesson.apply(voices, consensus)
-    labels = with_gold(predicted, ratings.gold)
-    ranked = LabelProbabilities.of(labels, ratings.per_class)
+    prior = similar.item_priors(voices, fitted.posterior)
+    lesson, check = labelling.learn_from_gold(voices, calibration, prior, run.stream(_GOLD, 0))
+    labelled = labelling.label(voices, calibration, lesson, prior, ratings.per_class)
     parameters = {
         name: Variable(_AXES[name], values)
         for part in (roster, readings, calibration, lesson)
         for name, values in part._asdict().items()
     }
     if core.has_matrices(ratings):
-        matrices = agreement.mean_confusion(ratings, ranked)
+        matrices = agreement.mean_confusion(ratings, labelled.labels)
         parameters["confusion"] = Variable(("rater", "true_class", "answer"), matrices).single()
     shares = Estimate(*fitted.posterior.reported["share"].values)
     flagged = report.flags(ratings, roster, readings.rater)
-    per_item = (weights * voices.per_rater).sum() / len(ratings.items)
+    rated = int(np.count_nonzero(np.diff(ratings.start)))
+    per_item = (weights * voices.per_rater).sum() / rated
     findings: dict[str, Any] = {
         "dependence": {
             "correlation": found.correlation,
-            "raters_per_item": len(ratings) / len(ratings.items),
+            "raters_per_item": len(ratings) / rated,
             "effective_raters": max(float(per_item * calibration.discount(per_item)[0]), 1.0),
             "trust_in_differences": trust(voices, fitted, found.correlation, Constants().doubt),
         },
@@ -144,14 +161,20 @@ def _conclude(ratings: Ratings, measured: Measured, run: Run) -> Posterior:
     }
     return replace(
         fitted.posterior,
-        labels=ranked,
-        accuracy=agreement.accuracy(ratings, labels),
-        parameters=parameters | _stored_check(check, ratings.gold),
-        reported={
-            "share": report.class_shares(ratings, predicted, shares, check).along(("class",))
+        labels=labelled.labels,
+        accuracy=agreement.accuracy(ratings, labelled.labels),
+        parameters={
+            **fitted.posterior.parameters,
+            **parameters,
+            **_stored_check(check, ratings.gold),
         },
-        findings=findings,
-        warnings=report.copy_warnings(flagged) + report.gold_warnings(ratings, consensus),
+        reported={
+            "share": report.class_shares(ratings, labelled.sums, shares, check).along(("class",))
+        },
+        findings={**fitted.posterior.findings, **findings},
+        warnings=list(fitted.posterior.warnings)
+        + report.copy_warnings(flagged)
+        + report.gold_warnings(ratings, labelled),
     )
 
 

@@ -1,26 +1,27 @@
 """The pooled model cut down to one number a rater, for when matrices are too large to learn.
 
 A rater is right with the probability `sigmoid(ability)`, and otherwise gives any other class.
-Abilities are normal, with a mean and a variance that are learned.
+Abilities are normal, with a mean and a variance that are learned. The classes that nobody gave an
+item are all alike, so a sweep costs the same however many there are.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.chain import Additive, Sweep
-from dicast.models.parts.confusion import Items, held
-from dicast.models.parts.independent import settle
+from dicast.models.auto.favourites import favourites
+from dicast.models.parts.confusion import held
 from dicast.models.parts.label_prior import LabelPrior
 from dicast.models.parts.pooling import ABILITY, SKILL_VARIANCE, VARIANCE_PRIORS
-from dicast.numerics.arrays import Floats, Integers
-from dicast.numerics.compile import compiled
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers
+from dicast.numerics.compile import compiled, inner
 from dicast.numerics.special import sigmoid
-from dicast.numerics.variates import draw_index
-from dicast.ratings import Block
+from dicast.posterior import FEW
+from dicast.ratings import UNKNOWN, Block
 
 _EXPECTED_ABILITY = 1.0
 
@@ -29,12 +30,18 @@ class Raters(NamedTuple):
     ability: Floats
     mean: float
     variance: float
-    label_prior: Floats
+    label_prior: Any
     log_likelihood: float
 
     @property
     def accuracy(self) -> Floats:
         return sigmoid(self.ability)
+
+
+class Items(NamedTuple):
+    labels: Codes
+    label_probabilities: Floats  # of the next
+    favourites: Codes
 
 
 class Counts(NamedTuple):
@@ -55,16 +62,22 @@ class Sampler(Additive):
         return Raters(ability, 2 * _EXPECTED_ABILITY, 1.0, self.label_prior.start(), math.nan)
 
     def start_items(self, block: Block, rng: Generator) -> Items:
-        return Items.first(rng, block, self.classes)
+        kept = favourites(block, self.classes, FEW)
+        guess = block.guess.argmax(axis=1) if len(block.guess) else kept[:, 0]
+        labels = np.where(block.gold == UNKNOWN, guess, block.gold).astype(np.int32)
+        return Items(labels, np.zeros(kept.shape), kept)
 
     def update_items(
         self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
     ) -> tuple[Items, Counts]:
-        block, chances = held(block, items, sweep), np.empty_like(items.label_probabilities)
-        chances[:] = self.label_prior.log_probabilities(raters.label_prior, block)
-        items, right = Items(np.empty_like(items.labels), chances), np.zeros(len(self.rated))
+        block, right = held(block, items, sweep), np.zeros(len(self.rated))
+        prior = np.exp(self.label_prior.log_probabilities(raters.label_prior, block))
+        items = Items(
+            np.empty_like(items.labels), np.empty(items.favourites.shape), items.favourites
+        )
+        room = _Room(*(np.zeros(self.classes, kind) for kind in (float, bool, np.int32)))
         gain = self.weights * (raters.ability + math.log(max(self.classes - 1, 1)))
-        evidence = _update_items(rng, block, gain, items, right)
+        evidence = _update_items(rng, block, gain, prior, room, items, right)
         return items, Counts(right, self.label_prior.count(block, items.labels), evidence)
 
     def update_raters(self, raters: Raters, counts: Counts, sweep: Sweep, rng: Generator) -> Raters:
@@ -95,16 +108,87 @@ class Sampler(Additive):
         )
 
 
+class _Room(NamedTuple):
+    """For one item. The first two are by class, and are zero between items."""
+
+    weight: Floats
+    given: Flags
+    answers: Codes  # the classes that were given
+
+
 @compiled
-def _update_items(rng: Generator, block: Block, gain: Floats, items: Items, right: Floats) -> float:
-    """The labels' probabilities start as the log prior. `gain` is what a rating adds to its own."""
-    evidence = 0.0
+def _update_items(
+    rng: Generator,
+    block: Block,
+    gain: Floats,
+    prior: Floats,
+    room: _Room,
+    items: Items,
+    right: Floats,
+) -> float:
+    """`gain` is what a rating adds to the log odds of its own class."""
+    evidence, (weight, given, answers) = 0.0, room
     for item in range(items.labels.size):
-        chances = items.label_probabilities[item]
+        shares, gold, count = prior[item if len(prior) > 1 else 0], block.gold[item], 0
         for row in range(block.start[item], block.start[item + 1]):
-            chances[block.answer[row]] += gain[block.rater[row]]
-        evidence += settle(chances, block.gold[item], 1)
-        label = items.labels[item] = draw_index(rng, chances, 1.0)
+            answer = block.answer[row]
+            weight[answer] += gain[block.rater[row]]
+            if not given[answer]:
+                given[answer], answers[count] = True, answer
+                count += 1
+        if gold == UNKNOWN:
+            largest, other, total = _weigh(room, count, shares)
+            evidence += largest + math.log(total)
+            label = _draw(rng.random() * total, room, count, shares, other)
+            for rank in range(items.favourites.shape[1]):
+                kept = items.favourites[item, rank]
+                own = weight[kept] if given[kept] else shares[kept] * other
+                items.label_probabilities[item, rank] = own / total
+        else:
+            evidence += weight[gold] + math.log(shares[gold])
+            label = gold
+            for rank in range(items.favourites.shape[1]):
+                items.label_probabilities[item, rank] = items.favourites[item, rank] == gold
+        items.labels[item] = label
         for row in range(block.start[item], block.start[item + 1]):
-            right[block.rater[row]] += block.answer[row] == label
+            answer = block.answer[row]
+            right[block.rater[row]] += answer == label
+            weight[answer], given[answer] = 0.0, False
     return evidence
+
+
+@inner
+def _weigh(room: _Room, count: int, shares: Floats) -> tuple[float, float, float]:
+    """Turn the summed gains into weights, in a unit that keeps them in range.
+
+    Returns the log of that unit, the likelihood of a class that was not given, and the total.
+    """
+    largest = 0.0 if count < shares.size else -math.inf
+    for place in range(count):
+        largest = max(largest, room.weight[room.answers[place]])
+    total, left = 0.0, 1.0
+    for place in range(count):
+        answer = room.answers[place]
+        room.weight[answer] = shares[answer] * math.exp(room.weight[answer] - largest)
+        total += room.weight[answer]
+        left -= shares[answer]
+    other = math.exp(-largest) if count < shares.size else 0.0
+    return largest, other, total + max(left, 0.0) * other
+
+
+@inner
+def _draw(left: float, room: _Room, count: int, shares: Floats, other: float) -> int:
+    """The class that is `left` along the weights, with those that were given first."""
+    label = 0
+    for place in range(count):
+        label = int(room.answers[place])
+        left -= room.weight[label]
+        if left < 0.0:
+            return label
+    for unused in range(shares.size):
+        if not room.given[unused]:
+            label = unused
+            left -= shares[unused] * other
+            if left < 0.0:
+                break
+    return label

@@ -1,12 +1,16 @@
 """Pairs of ratings of the same item, grouped by the pair of raters who gave them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from dicast.numerics.arrays import Flags, Floats, Integers
+from dicast.numerics.arrays import Codes, Floats, Integers
 from dicast.numerics.compile import compiled
+from dicast.pieces import each, total, unzipped
 from dicast.ratings import Ratings
 
 _MOST_PAIRS = 2_500_000  # past this, a random sample of the items stands for them all
@@ -14,55 +18,111 @@ _MOST_RATINGS_AN_ITEM = 300  # and likewise of an item's ratings
 
 
 class Pairs(NamedTuple):
-    rows: Integers  # 2 x pair of ratings
-    group: Integers  # of each pair of ratings: its pair of raters
-    raters: Integers  # 2 x pair of raters, in order; the same one twice for repeats
+    """Those of one part."""
+
+    sample: Ratings
+    rows: Codes  # 2 x pair of ratings in the sample
+    group: Codes  # of each pair of ratings: its pair of raters, numbered within the part
+
+    def total(self, values: np.ndarray) -> Floats:
+        """For each pair of raters, the sum of `values`, one for each pair of ratings."""
+        return np.asarray(np.bincount(self.group, values), np.float64)
+
+    def agree(self) -> np.ndarray:
+        return np.asarray(self.sample.answer[self.rows[0]] == self.sample.answer[self.rows[1]])
+
+    def products(self, vectors: Floats) -> Floats:
+        """For each pair of raters, sum the dot products of their ratings' rows, and the squares."""
+        sums = np.zeros((self.group.max(initial=-1) + 1, 2))
+        _sum_products(self.rows, self.group, vectors, sums)
+        return sums
+
+
+class Overlaps(NamedTuple):
+    """The pairs of raters who meet in any part."""
+
+    pairs: Sequence[Pairs]
+    places: list[Codes]  # for each part: where its pairs of raters stand among these
+    raters: Codes  # 2 x pair of raters, in order; the same one twice for repeats
     shared: Floats  # pair of raters: their pairs of ratings
     rated: Floats  # rater: their ratings in the sample
 
     @classmethod
-    def of(cls, ratings: Ratings, rng: Generator, without: Flags | None = None) -> "Pairs":
-        size = np.minimum(np.diff(ratings.start), _MOST_RATINGS_AN_ITEM)
-        size = size if without is None else size * ~without
-        items = rng.permutation(len(size))
-        size[items[np.cumsum((size * (size - 1) // 2)[items]) > _MOST_PAIRS]] = 0
-        sample = np.arange(len(ratings))
-        if size.sum() < len(ratings):
-            shuffled = np.lexsort((rng.random(len(ratings)), ratings.item))
-            sample = np.sort(shuffled[sample - ratings.start[ratings.item] < size[ratings.item]])
-        later = np.repeat(size.cumsum(), size) - np.arange(len(sample)) - 1
-        first = np.repeat(np.arange(len(sample)), later)
-        second = first + 1 + np.arange(len(first)) - np.repeat(later.cumsum() - later, later)
-        rows, count = sample[np.array([first, second])], len(ratings.raters)
-        key = ratings.rater[rows[0]].astype(np.int64) * count + ratings.rater[rows[1]]
-        keys, group, shared = np.unique(key, return_inverse=True, return_counts=True)
-        rated = np.bincount(ratings.rater[sample], minlength=count).astype(np.float64)
-        return cls(rows, group, np.array(np.divmod(keys, count)), shared.astype(np.float64), rated)
+    def of(cls, ratings: Ratings, rng: Generator, *, selected: bool = True) -> "Overlaps":
+        """Items with selected gold take part only if `selected`."""
+        count = total(each(partial(_count_pairs, selected), ratings.parts))
+        pair_up = partial(_pair_up, selected, _MOST_PAIRS / max(count, 1))
+        pairs, found = unzipped(each(pair_up, ratings.parts, seeds_for(ratings, rng)))
+        keys, shared, rated = zip(*found, strict=True)
+        distinct = np.sort(np.concatenate(keys))
+        distinct = distinct[np.diff(distinct, prepend=-1) > 0]
+        places = [np.searchsorted(distinct, own).astype(np.int32) for own in keys]
+        raters = np.array(np.divmod(distinct, len(ratings.raters)), np.int32)
+        overlaps = cls(pairs, places, raters, np.empty(0), np.sum(rated, axis=0, dtype=np.float64))
+        return overlaps._replace(shared=overlaps.total(shared))
 
-    def total(self, values: np.ndarray) -> Floats:
-        """For each pair of raters, the sum of `values`, one for each pair of ratings."""
-        return np.asarray(np.bincount(self.group, values, len(self.shared)), np.float64)
+    def total(self, by_part: Sequence[np.ndarray]) -> Floats:
+        """The sums of the parts' values, which have their pairs of raters first."""
+        parts = list(by_part)
+        sums = np.zeros((self.raters.shape[1], *parts[0].shape[1:]))
+        for place, values in zip(self.places, parts, strict=True):
+            sums[place] += values
+        return sums
 
     def by_rater(self, values: Floats, weights: Floats | None = None) -> Floats:
         """For each rater, the sum of `values` over their pairs, times the partner's weight."""
-        partner = np.ones(self.raters.shape) if weights is None else weights[self.raters[::-1]]
-        sums = np.bincount(self.raters.ravel(), (values * partner).ravel(), len(self.rated))
-        return np.asarray(sums, np.float64)
+        sums = np.zeros(len(self.rated))
+        for own, partner in (self.raters, self.raters[::-1]):
+            sums += np.bincount(
+                own, values if weights is None else values * weights[partner], len(sums)
+            )
+        return sums
 
-    def products(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """For each pair of raters, sum the dot products of their ratings' rows, and the squares."""
-        sums, squares = np.zeros((2, len(self.shared)))
-        _sum_products(self.rows, self.group, vectors, sums, squares)
-        return sums, squares
+
+def seeds_for(ratings: Ratings, rng: Generator) -> list[int]:
+    """One for each part. Unlike a generator, a seed gives the same again if work is repeated."""
+    return list(rng.integers(2**63, size=len(ratings.parts)).tolist())
+
+
+def _sizes(selected: bool, part: Ratings) -> Integers:
+    size = np.minimum(np.diff(part.start), _MOST_RATINGS_AN_ITEM)
+    return np.asarray(size if selected or part.selected is None else size * ~part.selected)
+
+
+def _count_pairs(selected: bool, part: Ratings) -> int:
+    size = _sizes(selected, part)
+    return int((size * (size - 1) // 2).sum())
+
+
+def _pair_up(
+    selected: bool, share: float, part: Ratings, seed: int
+) -> tuple[Pairs, tuple[Integers, Codes, Integers]]:
+    """Also a key for each pair of raters, their pairs of ratings, and each rater's ratings."""
+    rng, size = np.random.default_rng(seed), _sizes(selected, part)
+    if share < 1:
+        size *= rng.random(len(size)) < share
+    rows = np.flatnonzero(size[part.item])
+    if len(rows) > size.sum():
+        item = part.item[rows]
+        shuffled = rows[np.lexsort((rng.random(len(rows)), item))]
+        rows = np.sort(shuffled[rows - part.start[item] < size[item]])
+    if len(rows) < len(part):
+        columns = {name: getattr(part, name)[rows] for name in ("item", "rater", "answer")}
+        part = replace(part, soft=None, **columns)
+    later = np.repeat(size.cumsum(), size) - np.arange(len(part)) - 1
+    first = np.repeat(np.arange(len(part), dtype=np.int32), later)
+    second = first + 1 + np.arange(len(first)) - np.repeat(later.cumsum() - later, later)
+    key = part.rater[first].astype(np.int64) * len(part.raters) + part.rater[second]
+    keys, group, shared = np.unique(key, return_inverse=True, return_counts=True)
+    pairs = Pairs(part, np.array([first, second], np.int32), group.astype(np.int32))
+    return pairs, (keys, shared.astype(np.int32), part.per_rater)
 
 
 @compiled
-def _sum_products(
-    rows: Integers, group: Integers, vectors: Floats, sums: Floats, squares: Floats
-) -> None:
+def _sum_products(rows: Codes, group: Codes, vectors: Floats, sums: Floats) -> None:
     for pair in range(group.size):
         product = 0.0
         for column in range(vectors.shape[1]):
             product += vectors[rows[0, pair], column] * vectors[rows[1, pair], column]
-        sums[group[pair]] += product
-        squares[group[pair]] += product * product
+        sums[group[pair], 0] += product
+        sums[group[pair], 1] += product * product

@@ -7,10 +7,11 @@ import numpy as np
 
 from dicast.errors import counted, quoted
 from dicast.models.auto.gold import Check
+from dicast.models.auto.labelling import Labelled, Sums
 from dicast.models.auto.screening import IGNORED, Roster
-from dicast.numerics.arrays import Codes, Floats
+from dicast.numerics.arrays import Codes
 from dicast.posterior import NORMAL_MARGIN, Estimate
-from dicast.ratings import UNKNOWN, Ratings, with_gold
+from dicast.ratings import UNKNOWN, Ratings
 
 _ENOUGH_GOLD = 20  # to correct the class shares by
 _MANY_MISSES = 0.25
@@ -21,25 +22,25 @@ NO_GOLD = (
 )
 
 
-def class_shares(ratings: Ratings, predicted: Floats, core: Estimate, check: Check) -> Estimate:
+def class_shares(ratings: Ratings, sums: Sums, core: Estimate, check: Check) -> Estimate:
     """The share of each class among the rated items, from probabilities that ignore their gold.
 
     With gold this is the mean probability corrected by its mean error on the left-out gold, whose
     interval holds however wrong the model is (Angelopoulos and others, 2023). Without, the interval
     also spans the gap to the vote and to the generative model, and promises nothing.
     """
-    items, gold = len(predicted), len(check.item)
+    items, gold = len(ratings.items), len(check.item)
     if gold >= _ENOUGH_GOLD:
-        errors = np.eye(predicted.shape[1])[ratings.gold[check.item]] - check.probabilities
-        unchecked = predicted.sum(axis=0) - predicted[check.item].sum(axis=0)
+        errors = np.eye(len(ratings.classes))[ratings.gold[check.item]] - check.probabilities
+        unchecked = sums.predicted - check.fitted.sum(axis=0)
         mean = (unchecked + check.probabilities.sum(axis=0)) / items + errors.mean(axis=0)
         # One imagined miss, since a sample with none would promise certainty.
         variance = (errors.var(axis=0, ddof=1) + 1 / gold) / gold * (1 - gold / items)
     else:
-        mean = with_gold(predicted, ratings.gold).mean(axis=0)
+        mean = sums.final / items
         variance = ((core.high - core.low) / (2 * NORMAL_MARGIN)) ** 2 + (mean - core.mean) ** 2
         variance += (mean - ratings.per_class / len(ratings)) ** 2
-        variance += (predicted * (1 - predicted)).sum(axis=0) / items**2
+        variance += sums.variance / items**2
     return Estimate.of_normal(mean.clip(0) / mean.clip(0).sum(), variance)
 
 
@@ -69,11 +70,10 @@ def copy_warnings(flagged: list[dict[str, Any]]) -> list[str]:
     return [f"Raters who are copies of each other count once: {named}{more}."]
 
 
-def gold_warnings(ratings: Ratings, consensus: Floats) -> list[str]:
+def gold_warnings(ratings: Ratings, labelled: Labelled) -> list[str]:
     """A warning if gold differs from the consensus often, or more often than that expected."""
     item = np.flatnonzero(ratings.gold != UNKNOWN)
-    confidence = consensus[item].max(axis=1)
-    missed = consensus[item, ratings.gold[item]] < confidence
+    confidence, missed = labelled.confidence, labelled.missed
     count, expected = int(missed.sum()), (1 - confidence).sum()
     surprising = count > expected + 3 * math.sqrt((confidence * (1 - confidence)).sum())
     if not count or not (surprising or count >= max(_MANY_MISSES * len(item), 2)):

@@ -1,12 +1,16 @@
 """Decides, before any fit, whose ratings count and how much: copies, constant raters, families."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dicast.models.auto.pairs import Pairs
-from dicast.numerics.arrays import Codes, Flags, Floats
-from dicast.ratings import UNKNOWN, Ratings
+from dicast.models.auto.favourites import favourites
+from dicast.models.auto.pairs import Overlaps, Pairs
+from dicast.models.auto.rewriting import rewritten
+from dicast.numerics.arrays import Codes, Floats, Integers
+from dicast.pieces import each, total
+from dicast.ratings import Ratings
 
 IGNORED = -1
 _OVERRULED = 4  # times, before one answer to everything is more than a run of easy items
@@ -36,50 +40,55 @@ class Roster(NamedTuple):
     def merge(self, ratings: Ratings) -> Ratings:
         """The ratings of the voices. Where copies rated the same item, one of them is kept."""
         voice = self.voice[ratings.rater]
-        rank = np.where(self.speaker[voice] == ratings.rater, -1, ratings.rater)
         rows = np.flatnonzero(voice != IGNORED)
-        cell = ratings.item[rows].astype(np.int64) * len(self.speaker) + voice[rows]
-        if len(np.unique(voice[rows])) < len(np.unique(ratings.rater[rows])):
+        if np.bincount(self.voice[self.voice != IGNORED]).max(initial=0) > 1:
+            rank = np.where(self.speaker[voice] == ratings.rater, -1, ratings.rater)
+            cell = ratings.item[rows].astype(np.int64) * len(self.speaker) + voice[rows]
             order = np.lexsort((rank[rows], cell))
             rows, cell = rows[order], cell[order]
             rows = rows[rank[rows] == rank[rows][np.searchsorted(cell, cell)]]
-        family = None if ratings.family is None else ratings.family[self.speaker]
-        names = [ratings.raters[rater] for rater in self.speaker]
-        return ratings.keeping(rows, voice[rows], names, family)
+        return ratings.keeping(rows, voice[rows], range(len(self.speaker)), self._family(ratings))
+
+    def merge_parts(self, ratings: Ratings) -> Ratings:
+        voices = replace(ratings, raters=range(len(self.speaker)), family=self._family(ratings))
+        return rewritten(ratings, self.merge, voices)
+
+    def _family(self, ratings: Ratings) -> Codes | None:
+        return None if ratings.family is None else ratings.family[self.speaker]
 
 
 def screen(ratings: Ratings, rng: np.random.Generator) -> Roster:
     """Voices are numbered by their ratings, not their names, so adding a copy changes nothing."""
-    votes = ratings.votes()
-    counted = ~_constant(ratings, votes)
-    content = (ratings.item * 2654435761.0 + ratings.answer * 40503.0) % 1000003.0
-    order = np.lexsort((np.bincount(ratings.rater, content**2), -ratings.per_rater))
+    answers, squares, outvoted, content = total(each(_habits, ratings.parts))
+    one_answer = squares == (answers // np.maximum(ratings.per_rater, 1)) ** 2 * ratings.per_rater
+    counted = ~(one_answer & (outvoted >= _OVERRULED))
+    order = np.lexsort((content, -ratings.per_rater))
     order = order[counted[order]] if counted.any() else order
     speakers = order.astype(np.int32)
     place = np.full(len(counted), IGNORED, np.int32)
     place[order] = np.arange(len(order))
-    original = _originals(Roster(place, speakers).merge(ratings), rng)
+    original = _originals(Roster(place, speakers).merge_parts(ratings), rng)
     kept, voice = np.unique(original, return_inverse=True)
     return Roster(np.append(voice, IGNORED)[place].astype(np.int32), speakers[kept])
 
 
-def _constant(ratings: Ratings, votes: Floats) -> Flags:
-    """Raters who keep to one answer although others outvote it."""
-    highest = np.zeros(len(ratings.raters), np.int32)
-    np.maximum.at(highest, ratings.rater, ratings.answer)
-    varied = np.bincount(ratings.rater, ratings.answer != highest[ratings.rater]) > 0
-    outvoted = votes[ratings.item, ratings.answer] - 1 < votes.max(axis=1)[ratings.item] * (
-        votes.argmax(axis=1)[ratings.item] != ratings.answer
-    )
-    gold = ratings.gold[ratings.item]
-    overruled = np.where(gold == UNKNOWN, outvoted, gold != ratings.answer)
-    return np.asarray(~varied & (np.bincount(ratings.rater, overruled) >= _OVERRULED))
+def _habits(part: Ratings) -> Integers:
+    """For each rater, sums of their answers, the squares, the times outvoted, and a fingerprint."""
+    answer = part.answer.astype(np.int64)
+    outvoted = favourites(part, len(part.classes), 1)[part.item, 0] != answer
+    content = ((part.item + np.int64(part.first)) * 2654435761 + answer * 40503) % 1000003
+    columns = answer, answer**2, outvoted, content
+    return np.array([np.bincount(part.rater, column, len(part.raters)) for column in columns], int)
+
+
+def _differences(pairs: Pairs) -> Floats:
+    return pairs.total(~pairs.agree())
 
 
 def _originals(ratings: Ratings, rng: np.random.Generator) -> Codes:
     """For each rater, the first one whom they copy, or else themselves."""
-    pairs, original = Pairs.of(ratings, rng), np.arange(len(ratings.raters), dtype=np.int32)
-    differences = pairs.total(ratings.answer[pairs.rows[0]] != ratings.answer[pairs.rows[1]])
+    pairs, original = Overlaps.of(ratings, rng), np.arange(len(ratings.raters), dtype=np.int32)
+    differences = pairs.total(each(_differences, pairs.pairs))
     # Others are those with whom a rater does differ, so that many copies cannot hide each other.
     apart = differences > 0
     rate = pairs.by_rater(differences) / np.maximum(pairs.by_rater(pairs.shared * apart), 1)
@@ -99,7 +108,12 @@ def family_weights(ratings: Ratings) -> Floats:
     """Each rater's share of a family's one vote, on the items that they rated."""
     if ratings.family is None:
         return np.ones(len(ratings.raters))
-    cell = ratings.item.astype(np.int64) * len(ratings.raters) + ratings.family[ratings.rater]
-    _, place, size = np.unique(cell, return_inverse=True, return_counts=True)
-    shares = np.bincount(ratings.rater, 1 / size[place]) / ratings.per_rater
+    shares = total(each(_family_shares, ratings.parts)) / ratings.per_rater
     return np.where(np.bincount(ratings.family)[ratings.family] > 1, shares, 1.0)
+
+
+def _family_shares(part: Ratings) -> Floats:
+    assert part.family is not None
+    cell = part.item * (part.family.max() + np.int64(1)) + part.family[part.rater]
+    _, place, size = np.unique(cell, return_inverse=True, return_counts=True)
+    return np.asarray(np.bincount(part.rater, 1 / size[place], len(part.raters)), np.float64)

@@ -5,13 +5,16 @@ much what a positive one on all the others does, so each is first put as a posit
 probability that an item is on its *easy* side.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from dicast.numerics.arrays import Floats
+from dicast.pieces import each, total
 from dicast.posterior import Estimate, LatentFeatures, feature_name
 
 LEAST_CORRELATION = 0.5
@@ -25,7 +28,7 @@ _CONFUSIONS = 5
 class Track:
     """Sums over the draws in which one feature was seen, from its hard side to its easy side."""
 
-    easy: Floats  # item
+    easy: Sequence[Floats]  # of the items of each block, and where that is
     rater_gain: Floats  # rater: the change in accuracy
     confusion_gain: Floats  # true class x answer: the change in probability, over all raters
     shares: list[float]  # in each draw, of the items on the easy side
@@ -37,7 +40,7 @@ class Track:
     def seen(
         cls,
         positive: bool,
-        membership: Floats,
+        easy: Sequence[Floats],
         share: float,
         change: Floats,
         weights: tuple[Floats, Floats],
@@ -47,7 +50,7 @@ class Track:
         """
         gain = change if positive else -change
         return cls(
-            membership.copy() if positive else 1 - membership,
+            easy,
             np.einsum("mtt,t->m", gain, weights[1]),
             np.einsum("mtj,m->tj", gain, weights[0]),
             [share if positive else 1 - share],
@@ -55,15 +58,18 @@ class Track:
         )
 
     def absorb(self, other: "Track") -> None:
-        self.easy += other.easy
+        self.easy = each(np.add, self.easy, other.easy)
         self.rater_gain += other.rater_gain
         self.confusion_gain += other.confusion_gain
         self.shares += other.shares
         self.times_positive += other.times_positive
         self.interactions += other.interactions
         # Interactions still refer to `other`, which must not keep its arrays alive for that.
-        other.easy = other.rater_gain = other.confusion_gain = np.empty(0)
+        other.easy, other.rater_gain, other.confusion_gain = [], np.empty(0), np.empty(0)
         other.merged_into = self
+
+    def by_item(self) -> Floats:
+        return np.concatenate(list(self.easy))
 
     @property
     def whole(self) -> "Track":
@@ -85,7 +91,7 @@ def merge(tracks: list[Track], others: list[Track]) -> None:
     if tracks and others:
         from scipy.optimize import linear_sum_assignment
 
-        correlation = np.einsum("an,bn->ab", _standardised(tracks), _standardised(others))
+        correlation = _correlations(tracks, others)
         merit = np.where(correlation > LEAST_CORRELATION, correlation, 0.0)
         rows, columns = linear_sum_assignment(merit, maximize=True)
         matched = {int(b): tracks[a] for a, b in zip(rows, columns, strict=True) if merit[a, b]}
@@ -96,16 +102,28 @@ def merge(tracks: list[Track], others: list[Track]) -> None:
             tracks.append(other)
 
 
-def _standardised(tracks: list[Track]) -> Floats:
-    rows = np.array([track.easy - track.easy.mean() for track in tracks])
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))
+def _correlations(tracks: list[Track], others: list[Track]) -> Floats:
+    count, columns = len(tracks), (track.easy for track in (*tracks, *others))
+    items, sums, squares, products = total(each(partial(_moments, count), *columns))
+    norms = np.sqrt(np.maximum(squares - sums**2 / items, 1e-9 * squares + 1e-24))
+    centred = products - np.outer(sums[:count], sums[count:]) / items
+    return np.asarray(centred / np.outer(norms[:count], norms[count:]))
+
+
+def _moments(count: int, *columns: Floats) -> tuple[int, Floats, Floats, Floats]:
+    """Of one block. The products are those of the first `count` columns with the others."""
+    rows = np.array(columns)
+    products = np.einsum("an,bn->ab", rows[:count], rows[count:])
+    return rows.shape[1], rows.sum(axis=1), np.einsum("an,an->a", rows, rows), products
 
 
 def listed(tracks: list[Track], draws: int) -> list[Track]:
     """The features that enough of the `draws` had, those that move the raters most first."""
     return sorted(
         (track for track in tracks if len(track.shares) >= LEAST_SUPPORT * draws),
-        key=lambda track: -np.std(track.easy) * track.rater_gain.mean() / len(track.shares) ** 2,
+        key=lambda track: (
+            -np.std(track.by_item()) * track.rater_gain.mean() / len(track.shares) ** 2
+        ),
     )
 
 
@@ -138,7 +156,7 @@ def describe(kept: list[Track], draws: int, shape: tuple[int, int, int]) -> Late
         start, sign = (0.0, 1.0) if track.positive else (1.0, -1.0)
         scale = sign / len(track.shares)
         result.share[index] = Estimate.of(start + sign * np.array(track.shares))
-        result.membership[:, index] = np.clip(start + scale * track.easy, 0.0, 1.0)
+        result.membership[:, index] = np.clip(start + scale * track.by_item(), 0.0, 1.0)
         result.rater_effect[:, index] = scale * track.rater_gain
         change = scale * track.confusion_gain[mistakes[:, 0], mistakes[:, 1]]
         largest = np.argsort(-np.abs(change), kind="stable")[:ranks]

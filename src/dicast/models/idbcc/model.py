@@ -45,6 +45,7 @@ class IdBCC(SampledModel):
 
     name: ClassVar[str] = "idbcc"
     recorder: ClassVar[type[Recorder]] = FeatureRecorder
+    takes: ClassVar[frozenset[str]] = frozenset({"features"})
 
     concentration: float = 0.005
     negative_concentration: float | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,9 @@ from dicast.engine.chain import State
 from dicast.models.idbcc import matching, prediction
 from dicast.models.idbcc.state import Features, Items, Raters, columns_of
 from dicast.models.parts.sampling import Recorder
+from dicast.numerics.arrays import Floats
 from dicast.numerics.special import softmax
+from dicast.pieces import each
 from dicast.posterior import Posterior, Variable
 
 
@@ -57,12 +60,6 @@ class FeatureRecorder(Recorder):
     def _sightings(
         self, state: State[Raters, Items], features: Features
     ) -> dict[int, matching.Track]:
-        membership = np.concatenate(
-            [
-                columns_of(items.membership_probabilities, items.serial, features.serial)
-                for items in state.items
-            ]
-        )
         items, _, classes = self.shape
         weights = self.rater_weights, self.class_shares(state)
         shares = features.size / items
@@ -80,7 +77,11 @@ class FeatureRecorder(Recorder):
                 without = average - share * effects
                 change = softmax(without + effects) - softmax(without)
                 positive = bool(features.positive[index])
-                sightings[index] = matching.Track.seen(
-                    positive, membership[:, index], share, change, weights
-                )
+                easy = each(partial(_easy_side, features.serial[index], positive), state.items)
+                sightings[index] = matching.Track.seen(positive, easy, share, change, weights)
         return sightings
+
+
+def _easy_side(serial: int, positive: bool, items: Items) -> Floats:
+    has = columns_of(items.membership_probabilities, items.serial, np.array([serial]))[:, 0]
+    return has if positive else 1 - has

@@ -47,7 +47,7 @@ class Items(NamedTuple):
         return cls(labels.astype(np.int32), guess)
 
 
-def held(block: Block, items: Items, sweep: Sweep) -> Block:
+def held(block: Block, items: Any, sweep: Sweep) -> Block:
     """An earlier fit's labels count as gold until the raters have had time to suit them."""
     hold = len(block.guess) and sweep.number < sweep.warmup // 4
     return block._replace(gold=items.labels) if hold else block
