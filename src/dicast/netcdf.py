@@ -3,10 +3,12 @@
 import io
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dicast.errors import InputError
 
@@ -25,6 +27,27 @@ def writing(path: Path) -> Iterator[Any]:
     with h5netcdf.File(buffer, "w") as file:
         yield file
     path.write_bytes(buffer.getbuffer())
+
+
+def add_array(file: Any, name: str, axes: Sequence[str], values: np.ndarray) -> None:
+    """With a checksum, and packed if it is of whole numbers."""
+    for axis, size in zip(axes, values.shape, strict=True):
+        if axis not in file.dimensions:
+            file.dimensions[axis] = size
+    data = values.astype(np.int8) if values.dtype == bool else values
+    packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+    checked = {"fletcher32": True, **(packing if data.dtype.kind == "i" else {})}
+    file.create_variable(name, axes, data=data, **(checked if data.size else {}))
+
+
+def add_texts(file: Any, name: str, axis: str, values: Sequence[object]) -> Any:
+    """The variable that holds the `values` as text."""
+    import h5py
+
+    if axis not in file.dimensions:
+        file.dimensions[axis] = len(values)
+    texts = np.fromiter(map(str, values), object, len(values))
+    return file.create_variable(name, (axis,), h5py.string_dtype(), data=texts)
 
 
 @contextmanager

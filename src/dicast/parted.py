@@ -1,6 +1,7 @@
-"""Ratings that exist only as parts, which may be on a cluster's workers."""
+"""Ratings that are not all here: in parts on a cluster's workers, or gone but for a digest."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicast import netcdf
+from dicast.errors import InputError
 from dicast.numerics.arrays import Codes, Integers, Singles
 from dicast.pieces import each, total
 from dicast.ratings import Ratings
@@ -76,6 +79,72 @@ class Parted(Ratings):
         )
         whole: dict[str, Any] = _known(self) | dict(zip(Rows._fields, columns, strict=True))
         return Ratings(**whole).of_items(items)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Digested(Ratings):
+    """What a fit keeps of `Parted` ratings: `report.digest` says what the `digest` holds.
+
+    Its own `item`, `rater` and `answer` are those of the few items that the report shows or checks.
+    """
+
+    digest: Mapping[str, tuple[tuple[str, ...], np.ndarray]]  # arrays, after their axes' names
+    notes: Mapping[str, Any]  # as JSON holds them
+
+    @classmethod
+    def like(cls, whole: Ratings, rows: Rows, **digest: Any) -> "Digested":
+        return cls(**_known(whole) | rows._asdict(), **digest)
+
+    def __len__(self) -> int:
+        return int(self.per_class.sum())
+
+    @cached_property
+    def per_rater(self) -> Integers:
+        return self.digest["ratings_by_rater"][1]
+
+    @cached_property
+    def per_class(self) -> Integers:
+        return self.digest["ratings_by_class"][1]
+
+    @cached_property
+    def edges(self) -> list[int]:
+        raise _gone("This")  # or work on `parts` would take the few ratings for all
+
+    def write(self, file: Any) -> None:
+        file.attrs["digest"] = json.dumps(self.notes)
+        for name, (axes, values) in self.digest.items():
+            netcdf.add_array(file, f"digest_{name}", axes, values)
+
+    @classmethod
+    def read(cls, ratings: Ratings, file: Any) -> Ratings:
+        """The `ratings` of an open fit.nc, with its digest if it has one."""
+        if "digest" not in file.attrs:
+            return ratings
+        digest = {
+            name.removeprefix("digest_"): (variable.dimensions, variable[...])
+            for name, variable in file.variables.items()
+            if name.startswith("digest_")
+        }
+        sizes = dict(zip(("item", "rater", "class"), ratings.shape, strict=True))
+        for name, (_, values) in digest.items():
+            size = sizes.get(name.partition("_code_")[2])
+            if size is not None and ((values < 0) | (values >= size)).any():
+                raise ValueError("The file's parts do not fit together.")
+        notes = json.loads(file.attrs["digest"])
+        return cls.like(ratings, Rows.of(ratings), digest=digest, notes=notes)
+
+
+def require_all(ratings: Ratings, task: str) -> None:
+    """Refuse a `task` that needs every rating, if the fit has not kept them."""
+    if isinstance(ratings, Digested):
+        raise _gone(task)
+
+
+def _gone(task: str) -> InputError:
+    return InputError(
+        f"{task} needs all the ratings, and a fit that was sharded over a cluster does not keep "
+        "them. Fit the ratings again without a scheduler, or a part of the items if they are many."
+    )
 
 
 def _known(ratings: Ratings) -> dict[str, Any]:

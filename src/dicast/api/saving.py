@@ -11,6 +11,7 @@ from dicast.io.folder import Content, check_folder, is_ours, write_folder
 from dicast.io.table import Warn
 from dicast.io.writers import Format, table_files
 from dicast.netcdf import replace_fit
+from dicast.report.findings import Findings
 from dicast.storage import StoredFit, read_fit, write_fit
 
 FIT_FILE, SUMMARY_FILE, REPORT_FILE = "fit.nc", "summary.json", "report.html"
@@ -24,17 +25,18 @@ def check_result_folder(folder: Path, inputs: Sequence[Path] = (), kind: Format 
 
 def save_folder(
     folder: Path,
-    fit: StoredFit,
+    source: StoredFit | Findings,
     summary: Mapping[str, Any],
     kind: Format,
     report: Callable[[], str] | None,
     warn: Warn,
 ) -> None:
-    ratings, posterior, _ = fit
+    found = source if isinstance(source, Findings) else Findings(source, lambda: None)
+    ratings, posterior, _ = fit = found.fit
     frames = (
         tables.labels_table(ratings, posterior.labels),
         tables.raters_table(ratings, posterior),
-        tables.confusions_table(ratings, posterior),
+        tables.confusions_table(ratings, found.digest),
         tables.items_table(ratings, posterior),
         tables.membership_table(ratings, posterior),
     )

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dicast.agreement import Confusions, class_shares
+from dicast.agreement import class_shares
 from dicast.io.spelling import as_numbers, in_order
+from dicast.numerics.arrays import Floats
+from dicast.pieces import using_threads
 from dicast.posterior import (
     MANY_CLASSES,
     Estimate,
@@ -17,6 +19,7 @@ from dicast.posterior import (
     feature_name,
 )
 from dicast.ratings import Name, Ratings
+from dicast.report.digest import Digest, digest_of
 
 _RUNNERS_UP = range(2, 6)
 _RATERS_NAMED = 5
@@ -50,8 +53,14 @@ def labels_table(ratings: Ratings, labels: LabelProbabilities) -> pl.DataFrame:
         columns.update(zip(names, labels.dense(len(classes)).T, strict=True))
     if ratings.ordered:
         grades = as_numbers(ratings.classes) or np.arange(1.0, len(classes) + 1)
-        columns["expected_grade"] = labels.dense(len(classes)) @ grades
+        columns["expected_grade"] = _expected(labels, np.asarray(grades))
     return pl.DataFrame(columns)[ratings.appearance]
+
+
+def _expected(labels: LabelProbabilities, grades: Floats) -> Floats:
+    kept = grades[labels.classes]
+    others = labels.rest(len(grades)) * (grades.sum() - kept.sum(axis=1))
+    return np.asarray((labels.probabilities * kept).sum(axis=1) + others)
 
 
 def raters_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
@@ -73,13 +82,16 @@ def _by_name(ratings: Ratings) -> list[int]:
     return [codes[name] for name in in_order(codes)]
 
 
-def confusions_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
-    entries, classes = Confusions.of(ratings, posterior.labels), names_column(ratings.classes)
+def confusions_table(ratings: Ratings, source: Posterior | Digest) -> pl.DataFrame:
+    digest = digest_of(ratings, source.labels) if isinstance(source, Posterior) else source
+    entries, classes = digest.confusions, names_column(ratings.classes)
+    with using_threads(digest.threads):
+        estimate = entries.estimate()
     columns = {
         "rater": names_column(ratings.raters).gather(entries.rater),
         "true": classes.gather(entries.true),
         "answer": classes.gather(entries.answer),
-        **{f"probability{end}": part for end, part in zip(ENDS, entries.estimate(), strict=True)},
+        **{f"probability{end}": part for end, part in zip(ENDS, estimate, strict=True)},
     }
     return pl.DataFrame(columns)[
         np.argsort(_by_name(ratings))[entries.rater].argsort(kind="stable")
@@ -90,7 +102,7 @@ def shares_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:
     if "share" in posterior.reported:
         shares = Estimate(*posterior.reported["share"].values)
     else:
-        shares = class_shares(posterior.labels.dense(len(ratings.classes)))
+        shares = class_shares(posterior.labels, len(ratings.classes))
     parts = {f"share{end}": part for end, part in zip(ENDS, shares, strict=True)}
     return pl.DataFrame({"class": names_column(ratings.classes), **parts})
 

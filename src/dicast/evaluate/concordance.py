@@ -1,42 +1,49 @@
 """How far raters agree, and which of them go wrong on the same items."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dicast.agreement import tallies
 from dicast.numerics.arrays import Codes, Floats, Integers
+from dicast.pieces import each, total
 from dicast.ratings import Ratings
 
 _MOST_RATERS, _MOST_PAIRS = 1000, 20_000_000  # past these, only the busiest raters are compared
 FEWEST_SHARED = 10
 
 
-def tallies(ratings: Ratings) -> tuple[Integers, Integers, Integers]:
-    """Each item, answer and number of votes that occurs, sorted by item."""
-    classes = len(ratings.classes)
-    cell = ratings.item.astype(np.int64) * classes + ratings.answer
-    cells, votes = np.unique(cell, return_counts=True)
-    return cells // classes, cells % classes, votes
-
-
 def krippendorff_alpha(ratings: Ratings) -> float | None:
     """With the ordinal metric for grades, and otherwise the nominal. None if it is undefined."""
-    item, answer, votes = tallies(ratings)
-    size = np.diff(ratings.start)[item]
-    item, answer, votes, size = (each[size > 1] for each in (item, answer, votes, size))
-    totals = np.bincount(answer, votes).astype(np.float64)
+    totals = total(each(_pairable, ratings.parts)).astype(np.float64)
     if np.count_nonzero(totals) < 2:
         return None
     count = totals.sum()
     if ratings.ordered:  # that metric is the squared difference of the grades' middle ranks
         rank = totals.cumsum() - totals / 2
-        mean = np.bincount(item, votes * rank[answer])[item] / size
-        within = (votes * size * (rank[answer] - mean) ** 2 / (size - 1)).sum()
         between = count * (totals * (rank - count / 2) ** 2).sum()
     else:
-        within = (votes * (size - votes) / (size - 1)).sum()
-        between = (totals * (count - totals)).sum()
+        rank, between = None, (totals * (count - totals)).sum()
+    within = total(each(partial(_disagreement, rank), ratings.parts))
     return float(1 - (count - 1) * within / between)
+
+
+def _pairable(part: Ratings) -> Integers:
+    """How often each class is the answer on items that have several ratings."""
+    several = np.diff(part.start) > 1
+    return np.bincount(part.answer[several[part.item]], minlength=len(part.classes))
+
+
+def _disagreement(rank: Floats | None, part: Ratings) -> float:
+    item, answer, votes = tallies(part)
+    size = np.diff(part.start)[item]
+    others = np.maximum(size - 1, 1)  # a lone rating differs from nothing
+    if rank is None:
+        return float((votes * (size - votes) / others).sum())
+    mean = np.bincount(item, votes * rank[answer])[item] / size
+    return float((votes * size * (rank[answer] - mean) ** 2 / others).sum())
 
 
 class SharedErrors(NamedTuple):
@@ -51,30 +58,22 @@ class SharedErrors(NamedTuple):
 
     @classmethod
     def of(cls, ratings: Ratings, label: Codes) -> "SharedErrors":
-        from scipy.sparse import csr_array
-
-        items, count, _ = ratings.shape
         raters = np.argsort(-ratings.per_rater, kind="stable")[:_MOST_RATERS]
-        once = np.append(True, (np.diff(ratings.item) != 0) | (np.diff(ratings.rater) != 0))
-        while True:
-            place = np.full(count, -1)
-            place[raters] = np.arange(len(raters))
-            rows = np.flatnonzero(once & (place[ratings.rater] >= 0))
-            if np.square(np.bincount(ratings.item[rows])).sum() <= _MOST_PAIRS or len(raters) < 8:
-                break
+        while len(raters) >= 8 and total(each(partial(_work, raters), ratings.parts)) > _MOST_PAIRS:
             raters = raters[: len(raters) // 2]
-        missed = rows[ratings.answer[rows] != label[ratings.item[rows]]]
-        rated, wrong = (
-            csr_array(
-                (np.ones(len(each)), (place[ratings.rater[each]], ratings.item[each])),
-                (len(raters), items),
-            )
-            for each in (rows, missed)
-        )
-        shared, own, both = (
-            (one @ other.T).toarray()
-            for one, other in ((rated, rated), (wrong, rated), (wrong, wrong))
-        )
+        found = each(partial(_outcomes, raters), ratings.parts, ratings.by_part(label))
+        counts = np.zeros(4 * len(raters) ** 2, np.int32)
+        np.put(counts, *total(found, _together))
+        # A pair was counted in one order, by whether the first and whether the second was wrong.
+        neither, second, first, both = counts.reshape(4, len(raters), len(raters))
+        shared = neither + second + first + both
+        both = both + both.T
+        return cls.of_counts(raters, shared + shared.T, first + second.T + both, both)
+
+    @classmethod
+    def of_counts(cls, raters: Integers, *counts: np.ndarray) -> "SharedErrors":
+        """From `shared`, `own` and `both`."""
+        shared, own, both = (count.astype(np.float64) for count in counts)
         by_chance = own * own.T / np.maximum(shared, 1)
         spread = np.sqrt(by_chance * (shared - own) * (shared - own.T) / np.maximum(shared, 1))
         known = (shared >= FEWEST_SHARED) & (spread > 0) & ~np.eye(len(raters), dtype=bool)
@@ -101,3 +100,37 @@ class SharedErrors(NamedTuple):
         clear = np.flatnonzero(odds * tested < 0.05)
         clear = clear[np.argsort(-self.correlation[first, second][clear], kind="stable")]
         return list(zip(first[clear].tolist(), second[clear].tolist(), strict=True))
+
+
+def _compared(raters: Integers, part: Ratings) -> tuple[Integers, Codes]:
+    """The rows of those `raters`' first answers to each item, and their places among them."""
+    place = np.full(len(part.raters), -1, np.int32)
+    place[raters] = np.arange(len(raters))
+    place = place[part.rater]
+    once = (np.diff(part.item, prepend=-1) != 0) | (np.diff(part.rater, prepend=-1) != 0)
+    rows = np.flatnonzero(once & (place >= 0))
+    return rows, place[rows]
+
+
+def _work(raters: Integers, part: Ratings) -> int:
+    return int(np.square(np.bincount(part.item[_compared(raters, part)[0]])).sum())
+
+
+def _outcomes(raters: Integers, part: Ratings, label: Codes) -> tuple[Codes, Integers]:
+    """The cells of (first wrong, second wrong, first, second) that occur, and how often."""
+    rows, place = _compared(raters, part)
+    item, size = part.item[rows], len(raters)
+    wrong = (part.answer[rows] != label[item]) * np.int32(size**2)
+    as_first, as_second = 2 * wrong + place * size, wrong + place
+    cells, at, item = [place[:0]], np.arange(len(item)), np.append(item, -1)
+    while len(at := at[item[at + len(cells)] == item[at]]):  # neighbours, then the next but one
+        cells.append(as_first[at] + as_second[at + len(cells)])
+    return np.unique(np.concatenate(cells), return_counts=True)
+
+
+def _together(pieces: Sequence[tuple[Codes, Integers]]) -> tuple[Codes, Integers]:
+    counts = np.zeros(max(cells.max(initial=0) for cells, _ in pieces) + 1, np.int32)
+    for cells, times in pieces:
+        counts[cells] += times
+    found = np.flatnonzero(counts)
+    return found.astype(np.int32), counts[found].astype(np.int64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -12,10 +13,11 @@ from dicast.engine.run import Run
 from dicast.models.base import Model
 from dicast.models.parts import prediction
 from dicast.models.parts.prediction import Asked, Prediction, Query
-from dicast.numerics.arrays import Floats
+from dicast.numerics.arrays import Codes, Floats, Integers
 from dicast.numerics.special import normalised
-from dicast.posterior import LabelProbabilities, Posterior
-from dicast.ratings import Block, Ratings, count_votes, with_gold
+from dicast.pieces import each, total, using_threads
+from dicast.posterior import FEW, MANY_CLASSES, LabelProbabilities, Posterior
+from dicast.ratings import UNKNOWN, Block, Ratings, count_votes, with_gold
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,56 @@ class Majority(Model):
     keeps_confusions: ClassVar[bool] = False
 
     def fit(self, ratings: Ratings, run: Run) -> Posterior:
-        labels = np.concatenate([_vote(block, len(ratings.classes)) for block in ratings.blocks])
-        winners = (labels == labels.max(axis=1, keepdims=True)).astype(np.float64)
-        accuracy = agreement.accuracy(ratings, normalised(winners))
-        return Posterior(LabelProbabilities.of(labels, ratings.per_class), accuracy)
+        with using_threads(run.workers):
+            labels = LabelProbabilities.joined(
+                each(partial(_ranked, ratings.per_class), ratings.parts)
+            )
+            accuracy = agreement.accuracy_from(ratings, *total(each(_agreed, ratings.parts)))
+        return Posterior(labels, accuracy)
 
     def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
         """An answer is forecast from the rater's accuracy, with mistakes spread evenly."""
         accuracy = query.for_raters(posterior.accuracy.mean)
 
         def predictions(block: Block, asked: Asked, rng: Generator) -> Iterator[Prediction]:
-            labels = _vote(block, len(query.ratings.classes))
+            labels = _shares(count_votes(block, len(query.ratings.classes)), block.gold)
             yield prediction.with_even_mistakes(labels, asked, accuracy[asked.rater, None])
 
         return prediction.average_predictions(predictions, 1, query, run)
 
 
-def _vote(block: Block, classes: int) -> Floats:
-    votes = count_votes(block, classes)
-    return with_gold(normalised(votes + 0.5 / classes), block.gold)
+def _shares(votes: Floats, gold: Codes) -> Floats:
+    return with_gold(normalised(votes + 0.5 / votes.shape[1]), gold)
+
+
+def _ranked(popularity: Integers, part: Ratings) -> LabelProbabilities:
+    items, _, classes = part.shape
+    if classes <= MANY_CLASSES:
+        return LabelProbabilities.of(_shares(part.votes(), part.gold), popularity)
+    # An item's likeliest few are among its answers and the most popular classes.
+    preferred = np.argsort(-popularity, kind="stable")
+    place, known = np.argsort(preferred), part.gold != UNKNOWN
+    voted = (part.item * np.int64(classes) + place[part.answer])[~known[part.item]]
+    told = np.flatnonzero(known) * classes + place[part.gold[known]]
+    usual = (np.arange(items)[:, None] * classes + np.arange(FEW)).ravel()
+    cells, votes = np.unique(np.concatenate([voted, told, usual]), return_counts=True)
+    item, rival = np.divmod(cells, classes)
+    votes -= rival < FEW
+    order = np.argsort(item * (votes.max() + 1) - votes, kind="stable")
+    best = order[np.searchsorted(item, np.arange(items))[:, None] + np.arange(FEW)]
+    shares = (votes[best] + 0.5 / classes) / (np.diff(part.start)[:, None] + 0.5)
+    shares[known] = votes[best[known]]
+    return LabelProbabilities(preferred[rival[best]].astype(np.int32), shares)
+
+
+def _agreed(part: Ratings) -> tuple[Floats, Floats]:
+    """Each rater's agreement with the winners, who share an item that they tie on."""
+    items, _, classes = part.shape
+    item, answer, votes = agreement.tallies(part)
+    most = np.zeros(items, np.int64)
+    np.maximum.at(most, item, votes)
+    won = votes == most[item]
+    share = won / np.bincount(item[won], minlength=items)[item]
+    share = np.where(part.gold[item] == UNKNOWN, share, answer == part.gold[item])
+    own = np.searchsorted(item * classes + answer, part.item * np.int64(classes) + part.answer)
+    return agreement.by_rater(part, share[own])

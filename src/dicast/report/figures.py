@@ -77,8 +77,8 @@ def confusions(found: Findings, shown: Sequence[int]) -> "Figure":
 
 
 def shared_errors(found: Findings) -> "Figure":
-    errors = found.shared_errors
-    linked = [rater for pair in errors.clear_pairs() for rater in pair]
+    errors = found.digest.shared_errors
+    linked = [rater for pair in found.linked for rater in pair]
     shown = list(dict.fromkeys([*linked, *range(len(errors.raters))]))[:_MOST_COMPARED]
     names = [found.ratings.raters[rater] for rater in errors.raters[shown]]
     side = 2.4 + 0.17 * len(shown)

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicast.agreement import Confusions
-from dicast.evaluate import concordance
-from dicast.models.fitting import nothing_to_compare
 from dicast.numerics.arrays import Flags, Floats, Integers
-from dicast.ratings import UNKNOWN
+from dicast.parted import Parted
+from dicast.posterior import Posterior
+from dicast.ratings import UNKNOWN, Ratings
+from dicast.report.digest import digest_of
 from dicast.storage import StoredFit
 
 SETTLED = 0.9
 """The confidence from which an item counts as settled."""
+_ITEMS, _FEATURE_ITEMS, _FEATURES = 100, 6, 8  # that the page shows
 _FEWEST_RATINGS = 10  # to call a rater a problem
 _NEAR_CHANCE = 0.2  # of the way from guessing to being always right
 _FAR_BEHIND = 0.1  # the typical rater's accuracy
@@ -36,31 +37,35 @@ class Check(NamedTuple):
 
 
 class Findings:
-    def __init__(self, fit: StoredFit, check: Callable[[], Check | None]) -> None:
+    def __init__(
+        self, fit: StoredFit, check: Callable[[], Check | None], threads: int | None = None
+    ) -> None:
+        self.fit, self._check = fit, check
         self.ratings, self.posterior, self.about = fit
         self.label = self.posterior.labels.classes[:, 0]
-        self.confidence = self.posterior.labels.probabilities[:, 0]
-        self._check = check
+        self.confidence = np.ascontiguousarray(self.posterior.labels.probabilities[:, 0])
+        self.digest = digest_of(self.ratings, self.posterior.labels, threads)
 
     @cached_property
     def check(self) -> Check | None:
         return self._check()
 
-    @cached_property
+    @property
     def unchecked(self) -> str | None:
-        return nothing_to_compare(self.ratings)
+        return self.digest.unchecked
 
-    @cached_property
+    @property
     def alpha(self) -> float | None:
-        return concordance.krippendorff_alpha(self.ratings)
+        return self.digest.alpha
+
+    @property
+    def overturned(self) -> Integers:
+        return self.digest.overturned
 
     @cached_property
-    def shared_errors(self) -> concordance.SharedErrors:
-        return concordance.SharedErrors.of(self.ratings, self.label)
-
-    @cached_property
-    def confusions(self) -> Confusions:
-        return Confusions.of(self.ratings, self.posterior.labels)
+    def linked(self) -> list[tuple[int, int]]:
+        """The pairs who clearly err together, by their places in the digest's `shared_errors`."""
+        return self.digest.shared_errors.clear_pairs()
 
     @cached_property
     def ranking(self) -> Integers:
@@ -69,26 +74,28 @@ class Findings:
 
     @cached_property
     def doubtful(self) -> Integers:
-        """The items that are not settled, the least certain first."""
+        """The first few of the items that are not settled, the least certain first."""
         order = self.ratings.appearance
         order = order[self.confidence[order] < SETTLED]
-        return order[np.argsort(self.confidence[order], kind="stable")]
+        return order[_least(self.confidence[order], _ITEMS)]
 
     @cached_property
-    def overturned(self) -> Integers:
-        """The items whose label got fewer votes than another, the surest first. None is gold."""
-        item, answer, votes = concordance.tallies(self.ratings)
-        most, own = np.zeros((2, len(self.label)), np.int64)
-        np.maximum.at(most, item, votes)
-        won = answer == self.label[item]
-        own[item[won]] = votes[won]
-        found = np.flatnonzero((own < most) & (self.ratings.gold == UNKNOWN))
-        return found[np.argsort(-self.confidence[found], kind="stable")]
+    def surest_overturned(self) -> Integers:
+        return self.overturned[_least(-self.confidence[self.overturned], _ITEMS)]
+
+    @cached_property
+    def clearest(self) -> list[Integers]:
+        """For each of the first latent features, the items that are likeliest to have it."""
+        if (features := self.posterior.features) is None:
+            return []
+        return [_least(-column, _FEATURE_ITEMS) for column in features.membership.T[:_FEATURES]]
 
     @cached_property
     def typical_accuracy(self) -> float:
         """That of the rater of the median rating."""
-        return float(np.median(self.posterior.accuracy.mean[self.ratings.rater]))
+        ends, count = self.ratings.per_rater[self.ranking].cumsum(), len(self.ratings)
+        middle = np.searchsorted(ends, [(count - 1) // 2, count // 2], side="right")
+        return float(self.posterior.accuracy.mean[self.ranking[middle]].mean())
 
     @cached_property
     def problems(self) -> dict[int, str]:
@@ -96,9 +103,7 @@ class Findings:
         ratings, high = self.ratings, self.posterior.accuracy.high
         if self.unchecked:
             return {}
-        shares = np.bincount(self.label, minlength=len(ratings.classes)) / len(self.label)
-        # What their own habit of answering would score without a look at the items.
-        chance = np.bincount(ratings.rater, shares[ratings.answer]) / ratings.per_rater
+        chance = self.digest.guessing
         # Where nearly all items are of one class, a good rater is hardly above that either.
         behind = high < self.typical_accuracy
         reasons = {
@@ -127,7 +132,7 @@ class Findings:
 
     def confusion(self, rater: int) -> tuple[Integers, Integers, Floats, Floats]:
         """A rater's entries: the true class, the answer, its probability and its ratings."""
-        entries = self.confusions
+        entries = self.digest.confusions
         rows = slice(*np.searchsorted(entries.rater, [rater, rater + 1]))
         part = entries.part[rows]
         return entries.true[rows], entries.answer[rows], part / entries.whole[rows], part
@@ -138,3 +143,22 @@ class Findings:
         matrix = np.zeros((len(self.ratings.classes),) * 2)
         matrix[true, answer] = probability
         return matrix
+
+
+def _least(values: Floats, count: int) -> Integers:
+    """The start of a stable `argsort`, without the sorting of all the rest."""
+    limit = np.partition(values, count)[count] if len(values) > count else np.inf
+    places = np.flatnonzero(values <= limit)
+    return places[np.argsort(values[places], kind="stable")[:count]]
+
+
+def digested(ratings: Ratings, posterior: Posterior) -> Ratings:
+    """The `ratings` as their fit is to keep them: whole, or as a digest if they are in parts."""
+    if not isinstance(ratings, Parted):
+        return ratings
+    found = Findings(StoredFit(ratings, posterior, {}), lambda: None, threads=1)
+    shown = [found.doubtful, found.surest_overturned, *found.clearest]
+    if not len(posterior.parameters.get("gold_right", ((), ()))[1]):  # or the fit has checked it
+        random = ratings.random_gold
+        shown.append(random if len(random) else np.flatnonzero(ratings.gold != UNKNOWN))
+    return found.digest.kept(np.unique(np.concatenate(shown)))

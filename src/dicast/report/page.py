@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _RATERS, _PROBLEMS, _MATRICES, _PAIRS = 500, 100, 24, 6
-_ITEMS, _FEATURE_ITEMS, _FEATURES = 100, 6, 8
 _ANSWERS, _VOTERS = 6, 6  # of an item, and of each answer
 _MATRIX_CLASSES, _MISTAKES = 12, 5  # past the first, a rater's commonest mistakes are listed
 
@@ -48,8 +47,8 @@ def render(found: Findings, summary: Mapping[str, Any]) -> str:
         problems=[rater(code) for code in list(found.problems)[:_PROBLEMS]],
         matrices=[rater(code) | _confusion(found, code) for code in matrices],
         pairs=_pairs(found) if judged else [],
-        doubtful=[_item(found, code) for code in found.doubtful[:_ITEMS]],
-        overturned=[_item(found, code) for code in found.overturned[:_ITEMS]],
+        doubtful=[_item(found, code) for code in found.doubtful],
+        overturned=[_item(found, code) for code in found.surest_overturned],
         overturned_count=len(found.overturned),
         features=_features(found, summary),
         figures={name: _image(draw) for name, draw in _figures(found).items()},
@@ -80,7 +79,7 @@ def _figures(found: Findings) -> dict[str, Callable[[], "Figure"]]:
     drawn = {"confidence": partial(figures.confidence, found)}
     if not found.unchecked:
         drawn["raters"] = partial(figures.raters, found)
-        known = np.isfinite(found.shared_errors.correlation[:20, :20])
+        known = np.isfinite(found.digest.shared_errors.correlation[:20, :20])
         if len(known) > 2 and known.mean() > 0.25:
             drawn["shared_errors"] = partial(figures.shared_errors, found)
     if (features := found.posterior.features) is not None and len(features.positive):
@@ -128,19 +127,19 @@ def _confusion(found: Findings, rater: int) -> dict[str, Any]:
 
 
 def _pairs(found: Findings) -> list[dict[str, Any]]:
-    errors = found.shared_errors
+    errors = found.digest.shared_errors
     return [
         {
             "names": [found.ratings.raters[errors.raters[each]] for each in pair],
             **{name: getattr(errors, name)[pair] for name in errors._fields[1:]},
         }
-        for pair in errors.clear_pairs()[:_PAIRS]
+        for pair in found.linked[:_PAIRS]
     ]
 
 
 def _item(found: Findings, code: int) -> dict[str, Any]:
     ratings = found.ratings
-    rows = slice(ratings.start[code], ratings.start[code + 1])
+    rows = slice(*np.searchsorted(ratings.item, np.array([code, code + 1], ratings.item.dtype)))
     voters = defaultdict(list)
     for rater, answer in zip(ratings.rater[rows], ratings.answer[rows], strict=True):
         voters[ratings.classes[answer]].append(ratings.raters[rater])
@@ -157,12 +156,9 @@ def _item(found: Findings, code: int) -> dict[str, Any]:
 
 
 def _features(found: Findings, summary: Mapping[str, Any]) -> list[dict[str, Any]] | None:
-    if (features := found.posterior.features) is None:
+    if found.posterior.features is None:
         return None
-    described = []
-    for feature, membership in zip(
-        summary["latent_features"][:_FEATURES], features.membership.T, strict=False
-    ):
-        clearest = np.argsort(-membership, kind="stable")[:_FEATURE_ITEMS]
-        described.append(feature | {"clearest": [_item(found, code) for code in clearest]})
-    return described
+    return [
+        feature | {"clearest": [_item(found, code) for code in clearest]}
+        for feature, clearest in zip(summary["latent_features"], found.clearest, strict=False)
+    ]

@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 def judge(found: Findings) -> Verdict:
     settled = found.confidence >= SETTLED
     wrong = [(1 - found.confidence[part]).sum() for part in (settled, ~settled)]
-    sure, open_items = int(settled.sum()), len(found.doubtful)
+    sure, open_items = int(settled.sum()), int((~settled).sum())
     on_settled = f"Each has a confidence of {SETTLED:.0%} or more. Expect {_about(wrong[0])} wrong."
     on_doubtful = f"Expect {_about(wrong[1])} wrong."
     if len(found.overturned):
