@@ -4,6 +4,7 @@ import pytest
 from support import RATINGS_CSV, fit_quietly
 
 import dicast
+from dicast.engine.cluster.local import LocalCluster
 
 
 def pytest_configure():
@@ -38,3 +39,12 @@ def simulated():
 @pytest.fixture(scope="session")
 def fitted(simulated):
     return fit_quietly(simulated.ratings, model="idbcc", chains=2, sweeps=300)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A real scheduler and two worker processes on loopback."""
+    pytest.importorskip("distributed")
+    with LocalCluster() as local:
+        local.start(2)
+        yield local

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from dicast.engine.asides import warn_at_once
-from dicast.engine.cluster.local import local_cluster
+from dicast.engine.cluster.local import LocalCluster
 from dicast.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def connected(scheduler: Any, workers: int) -> Iterator["Cluster | None"]:
     with ExitStack() as stack:
         stack.enter_context(_hushed())
         if scheduler == "local":
-            scheduler = stack.enter_context(local_cluster(workers)).address
+            scheduler = stack.enter_context(LocalCluster()).start(workers)
         client = scheduler if given else stack.enter_context(_client(scheduler))
         if client.asynchronous or client.status != "running":
             raise InputError("The Client is closed or asynchronous. Give an ordinary, open one.")

@@ -20,54 +20,50 @@ _NO_PAGES = {f"distributed.{who}.http.routes": list[str]() for who in ("schedule
 _PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; import {0} as m; m.serve(sys.argv[1])"
 
 
-class Local(NamedTuple):
-    address: str
-    workers: list["subprocess.Popen[bytes]"]
+class LocalCluster(ExitStack):
+    """A scheduler in this process, and worker processes with a thread each. Closing stops them."""
 
+    def start(self, workers: int) -> str:
+        """Gives the scheduler's address."""
+        import dask
+        import distributed
 
-@contextmanager
-def local_cluster(workers: int) -> Iterator[Local]:
-    """A scheduler in this process, and so many worker processes with a thread each."""
-    import dask
-    from distributed import LocalCluster, Security
-
-    with ExitStack() as stack:
         with dask.config.set(_NO_PAGES):
-            settings = dask.config.serialize(dask.config.config)
-            cluster = LocalCluster(
+            self._settings = dask.config.serialize(dask.config.config)
+            cluster = distributed.LocalCluster(
                 n_workers=0,
                 host=_HOST,
-                protocol="tls://" if Security().require_encryption else "tcp://",
+                protocol="tls://" if distributed.Security().require_encryption else "tcp://",
                 dashboard_address=f"{_HOST}:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=False,
             )
-        stack.enter_context(cluster)
-        log = stack.enter_context(tempfile.TemporaryFile())
-        address, started = cluster.scheduler_address, []
-        for _ in range(workers):
+        self._scheduler = self.enter_context(cluster).scheduler
+        self.address: str = cluster.scheduler_address
+        self.workers: list[subprocess.Popen[bytes]] = []
+        self.add_workers(workers)
+        return self.address
+
+    def add_workers(self, count: int) -> None:
+        log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        wanted, end = len(self._scheduler.running) + count, time.monotonic() + _START_SECONDS
+        for _ in range(count):
             process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM.format(__name__), address, *sys.path],
+                [sys.executable, "-c", _PROGRAM.format(__name__), self.address, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                env=os.environ | {"DASK_INTERNAL_INHERIT_CONFIG": settings},
+                env=os.environ | {"DASK_INTERNAL_INHERIT_CONFIG": self._settings},
                 start_new_session=True,  # Ctrl-C is the client's to handle
             )
-            started.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        _await(cluster.scheduler, started, log)
-        yield Local(address, started)
-
-
-def _await(scheduler: Any, workers: list["subprocess.Popen[bytes]"], log: Any) -> None:
-    end = time.monotonic() + _START_SECONDS
-    while len(scheduler.running) < len(workers):
-        if time.monotonic() > end or any(worker.poll() is not None for worker in workers):
-            log.seek(0)
-            said = log.read().decode(errors="replace").strip().splitlines() or ["It said nothing"]
-            raise ConnectionError(f"A local worker did not start. {said[-1].rstrip('.')}")
-        time.sleep(0.02)
+            self.workers.append(self.enter_context(process))
+            self.callback(process.kill)
+        while len(self._scheduler.running) < wanted:
+            if time.monotonic() > end or any(p.poll() is not None for p in self.workers[-count:]):
+                log.seek(0)
+                said = log.read().decode(errors="replace").strip().splitlines() or ["It is silent"]
+                raise ConnectionError(f"A local worker did not start. {said[-1].rstrip('.')}")
+            time.sleep(0.02)
 
 
 def serve(address: str) -> None:

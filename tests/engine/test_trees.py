@@ -1,0 +1,42 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from dicast.engine import archive
+from dicast.engine.chain import Sweep
+from dicast.engine.run import Run
+from dicast.engine.trees import Flat, flattened, rebuilt
+
+
+def test_a_tree_comes_back_from_a_file_with_its_types_layouts_and_shared_references(tmp_path):
+    names, twice = ["ann", "bob"], [np.arange(24.0).reshape(2, 3, 4).transpose(2, 0, 1)]
+    tree = {
+        "own": (Sweep(1, 2), Run(seed=3)),
+        7: [{1, 2}, range(4), defaultdict(list, a=[np.inf, 0.1 + 0.2]), None, True, 2**70],
+        "numbers": [np.float32(0.1), np.array(5), np.empty((0, 3), bool)],
+        "twice": [twice, twice],
+        "names": names,
+    }
+    archive.write(tmp_path / "file", {}, flattened(tree, [names]))
+    assert b"ann" not in (tmp_path / "file").read_bytes()
+    back = rebuilt(archive.read(tmp_path / "file"), [names])
+    assert repr(back) == repr(tree)
+    assert back["names"] is names
+    assert back["twice"][0] is back["twice"][1]
+    assert back["twice"][0][0].strides == twice[0].strides
+    assert back["twice"][0][0].flags.writeable
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "collections:Counter",
+        "dicast.__main__:main",
+        "dicast.engine.trees:defaultdict",
+        "dicast.engine.trees:rebuilt",
+    ],
+)
+def test_nothing_but_a_class_of_dicast_is_built(kind):
+    with pytest.raises(ValueError, match="no class of dicast"):
+        rebuilt(Flat([["dict"], [kind, 0]], []))
