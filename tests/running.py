@@ -14,7 +14,9 @@ from dicast.models.registry import MODELS
 
 MADE = dicast.simulate(items=120, raters=8, classes=2, per_item=5, strength=3)
 GOLD = dict(MADE.truth.head(20).iter_rows())
-FEATURES = np.random.default_rng(0).normal(MADE.truth.sort("item")["truth"].to_numpy(), 1, (3, 120)).T
+FEATURES = (
+    np.random.default_rng(0).normal(MADE.truth.sort("item")["truth"].to_numpy(), 1, (3, 120)).T
+)
 EVERY_MODEL = [
     *(name for name, kind in MODELS.items() if not getattr(kind, "needs_features", False)),
     pytest.param(IdBCC(interactions=True, concentration=0.2), id="interactions"),

@@ -145,7 +145,9 @@ def test_after_a_real_kill_the_command_resumes_to_the_same_files(tmp_path, monke
     command = ["fit", str(tmp_path / "ratings.csv"), "--model", "ibcc", "--chains", "2"]
     command += ["--sweeps", "1000", "--no-report", "--out"]
     assert run([*command, str(unbroken), "--threads", "1"]) == 0
-    program = "import dicast.cli, dicast.engine.checkpoint as c; c.EVERY_SECONDS = 0; dicast.cli.main()"
+    program = (
+        "import dicast.cli, dicast.engine.checkpoint as c; c.EVERY_SECONDS = 0; dicast.cli.main()"
+    )
     with subprocess.Popen([sys.executable, "-c", program, *command, out]) as process:
         try:
             eventually(lambda: any(kept.glob("*.checkpoint")))

@@ -39,4 +39,4 @@ def test_a_tree_comes_back_from_a_file_with_its_types_layouts_and_shared_referen
 )
 def test_nothing_but_a_class_of_dicast_is_built(kind):
     with pytest.raises(ValueError, match="no class of dicast"):
-        rebuilt(Flat([["dict"], [kind, 0]], []))
+        rebuilt(Flat([[kind]], []))

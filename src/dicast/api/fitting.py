@@ -23,8 +23,8 @@ from dicast.io.table import Warn
 from dicast.models.base import Model
 from dicast.models.fitting import fit_model, nothing_to_compare
 from dicast.models.registry import make_model
-from dicast.ratings import Name, Ratings
 from dicast.parted import require_all
+from dicast.ratings import Name, Ratings
 from dicast.report.findings import digested
 from dicast.storage import StoredFit
 

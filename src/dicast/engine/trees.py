@@ -16,7 +16,10 @@ _OWN_MODULE = re.compile(r"dicast(\.[a-z]\w*)+")  # not __main__, which runs whe
 
 
 class Flat(NamedTuple):
-    """Each node is a kind and the numbers of earlier nodes. The last node is the root."""
+    """Each node is a kind and the numbers of earlier nodes. The last node names the root.
+
+    Objects may refer to each other, so they start empty, and later nodes fill them.
+    """
 
     nodes: list[list[Any]]
     arrays: list[np.ndarray]
@@ -27,6 +30,7 @@ def flattened(tree: Any, shared: Sequence[Any] = ()) -> Flat:
     flat = Flat([["shared", number] for number in range(len(shared))], [])
     # Holding each object keeps its id from being given to another.
     seen = {id(value): (number, value) for number, value in enumerate(shared)}
+    empty: list[Any] = []
 
     def number(value: Any) -> int:
         if id(value) not in seen:
@@ -49,10 +53,16 @@ def flattened(tree: Any, shared: Sequence[Any] = ()) -> Flat:
             return ["range", *map(number, (value.start, value.stop, value.step))]
         if not _OWN_MODULE.fullmatch(kind.__module__):
             raise TypeError(f"A chain's state may not hold a {kind.__name__}.")
-        parts = value if isinstance(value, tuple) else [vars(value)]
-        return [f"{kind.__module__}:{kind.__qualname__}", *map(number, parts)]
+        name = f"{kind.__module__}:{kind.__qualname__}"
+        if isinstance(value, tuple):
+            return [name, *map(number, value)]
+        empty.append(value)
+        return [name]
 
-    number(tree)
+    root = number(tree)
+    for value in empty:  # which grows meanwhile
+        flat.nodes.append(["fill", number(value), number(vars(value))])
+    flat.nodes.append(["root", root])
     return flat
 
 
@@ -79,15 +89,15 @@ def _composed(kind: str, parts: list[Any]) -> Any:
         return dict(pairs) if kind == "dict" else defaultdict(list, pairs)
     if kind == "range":
         return range(*parts)
+    if kind == "fill":
+        return vars(parts[0]).update(parts[1])
+    if kind == "root":
+        return parts[0]
     module, name = kind.split(":")
     own = _OWN_MODULE.fullmatch(module) and vars(importlib.import_module(module)).get(name)
     if not isinstance(own, type) or own.__module__ != module:
         raise ValueError(f"{kind} is no class of dicast's.")
-    if issubclass(own, tuple):
-        return tuple.__new__(own, parts)
-    value: Any = object.__new__(own)
-    vars(value).update(parts[0])
-    return value
+    return tuple.__new__(own, parts) if issubclass(own, tuple) else object.__new__(own)
 
 
 def in_memory_order(array: np.ndarray) -> tuple[np.ndarray, list[int]]:

@@ -9,9 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from contextlib import ExitStack
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120.0
@@ -39,7 +37,7 @@ class LocalCluster(ExitStack):
                 silence_logs=False,
             )
         self._scheduler = self.enter_context(cluster).scheduler
-        self.address: str = cluster.scheduler_address
+        self.address = str(cluster.scheduler_address)
         self.workers: list[subprocess.Popen[bytes]] = []
         self.add_workers(workers)
         return self.address

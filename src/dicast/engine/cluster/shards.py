@@ -177,7 +177,9 @@ def _taken(serial: int, places: list[int], held: _Held) -> list[Any]:
     return [held[serial][at] for at in places]
 
 
-def _shard_sum(serial: int, add: Callable[[Sequence[Piece]], Piece], held: dict[int, list[Piece]]) -> Piece:
+def _shard_sum(
+    serial: int, add: Callable[[Sequence[Piece]], Piece], held: dict[int, list[Piece]]
+) -> Piece:
     return total(held[serial], add)
 
 
