@@ -1,0 +1,58 @@
+"""Decides whether a fit on a cluster leaves the ratings on its workers."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dicast.api.inputs import Inputs, Read
+from dicast.engine.asides import warn_at_once
+from dicast.engine.cluster.tasks import Cluster
+from dicast.io import spelling
+from dicast.io.shards.files import UnshardableError
+from dicast.io.shards.read import is_partitioned, read_shards
+from dicast.io.table import Warn
+from dicast.models.base import Model
+from dicast.numerics.arrays import Codes
+from dicast.parted import Parted, Rows
+from dicast.pieces import each
+
+SHARDED_MODELS = ("auto", "idbcc", "pooled", "ibcc", "dawid-skene")
+
+
+def read_on_workers(
+    inputs: Inputs, model: Model, cluster: Cluster, warn: Warn, *, progress: bool, going_on: bool
+) -> Read | None:
+    """None where the client is to read them."""
+    if not is_partitioned(inputs.ratings):
+        return None
+    try:
+        if model.name not in SHARDED_MODELS:
+            raise UnshardableError(f"only {', '.join(SHARDED_MODELS)} can be sharded")
+        if inputs.features is not None or going_on:
+            raise UnshardableError(f"a fit with {'a start' if going_on else 'features'} needs them")
+        table, ratings = read_shards(
+            cluster, inputs.ratings, inputs.layout, inputs.classes, inputs.repeats, warn
+        )
+    except UnshardableError as reason:
+        warn_not_sharded(str(reason), "chains")
+        return None
+    read = inputs.read(warn, progress=progress, coded=(table, ratings))
+    if len(read.ratings.classes) == len(ratings.classes):
+        return read
+    # Gold has added classes, which may come before the others.
+    classes = [str(name) for name in read.ratings.classes]
+    code = np.array([classes.index(str(name)) for name in ratings.classes], np.int32)
+    rows = each(partial(_recoded, code), ratings.rows)
+    return read._replace(ratings=Parted.like(read.ratings, rows, ratings.edges))
+
+
+def warn_not_sharded(reason: str, spread: str) -> None:
+    warn_at_once(
+        f"All the ratings are read on this machine, since {reason}. The {spread} are still spread "
+        "over the workers."
+    )
+
+
+def _recoded(code: Codes, rows: Rows) -> Rows:
+    return rows._replace(answer=code[rows.answer])
