@@ -13,13 +13,12 @@ from dicast.engine.run import Run
 from dicast.models.parts import independent
 from dicast.models.parts.independent import Weights
 from dicast.models.parts.label_prior import LabelPrior, shares_of
+from dicast.models.parts.label_step import Table, draw_labels
 from dicast.models.parts.pooling import expected_skill
 from dicast.models.parts.prediction import Prediction, Query
 from dicast.models.parts.sampling import Recorder, SampledModel
 from dicast.numerics.arrays import Codes, Floats, diagonal
-from dicast.numerics.compile import compiled
 from dicast.numerics.special import log_softmax
-from dicast.numerics.variates import draw_index
 from dicast.posterior import Posterior, Variable
 from dicast.ratings import Block, Ratings, first_guess
 
@@ -33,6 +32,7 @@ class Raters(NamedTuple, Generic[Prior]):
     label_prior: Any
     log_likelihood: float
     accuracy: Floats
+    table: Table  # the matrices as the blocks read them
 
 
 class Items(NamedTuple):
@@ -54,7 +54,7 @@ def held(block: Block, items: Any, sweep: Sweep) -> Block:
 
 
 class Counts(NamedTuple):
-    answers: Floats  # rater x true class x answer
+    answers: Codes  # rater x true class x answer
     labels: Floats
     log_likelihood: float
 
@@ -102,12 +102,14 @@ class Sampler(Additive, Generic[Prior]):
     def start_raters(self, rng: Generator) -> Raters[Prior]:
         """Equally good raters, so that the first labels are a softened vote."""
         matrix = log_softmax(2 * expected_skill(self.classes) * np.eye(self.classes))
+        log_confusion = np.tile(matrix, (len(self.weights), 1, 1))
         return Raters(
-            np.tile(matrix, (len(self.weights), 1, 1)),
+            log_confusion,
             self.first,
             self.label_prior.start(),
             math.nan,
             np.full(len(self.weights), math.nan),
+            self._table(log_confusion),
         )
 
     def start_items(self, block: Block, rng: Generator) -> Items:
@@ -116,31 +118,27 @@ class Sampler(Additive, Generic[Prior]):
     def update_items(
         self, raters: Raters[Prior], block: Block, items: Items, sweep: Sweep, rng: Generator
     ) -> tuple[Items, Counts]:
-        log_shares = self.label_prior.log_probabilities(raters.label_prior, block)
-        weights = Weights(self.weights[:, None, None] * raters.log_confusion, log_shares)
-        chances, evidence = independent.weigh(held(block, items, sweep), weights)
-        items, answers = (
-            Items(np.empty_like(items.labels), chances),
-            np.zeros_like(raters.log_confusion),
-        )
-        _draw_labels(rng, block, items, answers)
-        return items, Counts(answers, self.label_prior.count(block, items.labels), evidence)
+        log_prior = self.label_prior.log_probabilities(raters.label_prior, block)
+        drawn, evidence = draw_labels(rng, held(block, items, sweep), raters.table, log_prior)
+        counts = Counts(drawn.answers, self.label_prior.count(block, drawn.labels), evidence)
+        return Items(drawn.labels, drawn.probabilities), counts
 
     def update_raters(
         self, raters: Raters[Prior], counts: Counts, sweep: Sweep, rng: Generator
     ) -> Raters[Prior]:
         answers = self.weights[:, None, None] * counts.answers
         prior, log_confusion = self.model._update(rng, raters.prior, answers)
-        rated = counts.answers.sum(axis=2)
+        rated = np.einsum("mta->mt", counts.answers)
         accuracy = (rated * np.exp(diagonal(log_confusion))).sum(axis=1) / rated.sum(axis=1)
         label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
-        return Raters(log_confusion, prior, label_prior, counts.log_likelihood, accuracy)
+        return Raters(
+            log_confusion,
+            prior,
+            label_prior,
+            counts.log_likelihood,
+            accuracy,
+            self._table(log_confusion),
+        )
 
-
-@compiled
-def _draw_labels(rng: Generator, block: Block, items: Items, answers: Floats) -> None:
-    """Draw each label from its probabilities, and count the answers under it."""
-    for item in range(items.labels.size):
-        label = items.labels[item] = draw_index(rng, items.label_probabilities[item], 1.0)
-        for row in range(block.start[item], block.start[item + 1]):
-            answers[block.rater[row], label, block.answer[row]] += 1.0
+    def _table(self, log_confusion: Floats) -> Table:
+        return Table.of(self.weights[:, None, None] * log_confusion)
