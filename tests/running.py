@@ -70,3 +70,12 @@ def kill_a_worker(cluster):
 def replace_the_worker(cluster):
     eventually(lambda: len(cluster._scheduler.running) < 2)
     cluster.add_workers(1)
+
+
+def partitioned(frame, folder, files=5):
+    """Rows in a random order, so that every file has some of most items."""
+    folder.mkdir()
+    rows = frame.sample(fraction=1, shuffle=True, seed=0)
+    for number in range(files):
+        rows.gather_every(files, number).write_parquet(folder / f"part-{number}.parquet")
+    return folder

@@ -10,6 +10,7 @@ import polars as pl
 from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
 from dicast.api.result import Frame, as_frame
+from dicast.api.sharding import warn_if_partitioned
 from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
 from dicast.errors import InputError, require_choice, require_whole
@@ -72,6 +73,8 @@ def compare(
     where, golds = Layout.of(layout), (gold, selected_gold)
     inputs = Inputs(ratings, where, classes, repeats, *golds, ordinal, families, truth, features)
     with connected(scheduler, run.workers) as cluster:
+        if cluster is not None:
+            warn_if_partitioned(ratings)
         with Notices() as notices:
             coded, known, _ = inputs.read(notices.add, progress=progress, unrated=False)
             if truth is None:

@@ -12,6 +12,7 @@ from dicast._version import VERSION
 from dicast.api.inputs import Inputs, ignored
 from dicast.api.notices import Notices
 from dicast.api.result import Result, load
+from dicast.api.sharding import read_on_workers
 from dicast.engine.checkpoint import checkpoint_at
 from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
@@ -133,6 +134,11 @@ def _read(
     inputs: Inputs, start: Any, model: Model, run: Run, warn: Warn
 ) -> tuple[Ratings, str | None]:
     earlier = None if start is None else _earlier(start)
+    if run.cluster is not None:
+        going_on = earlier is not None
+        read = read_on_workers(inputs, model, run.cluster, warn, progress=run.progress, going_on=going_on)
+        if read is not None:
+            return read.ratings, read.took
     stored = None if earlier is None else earlier._fit.ratings
     unrated = "features" in model.takes
     coded, _, took = inputs.read(warn, progress=run.progress, earlier=stored, unrated=unrated)

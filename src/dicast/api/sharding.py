@@ -3,27 +3,32 @@
 from dataclasses import replace
 from functools import partial
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from dicast.api.inputs import Inputs, Read
 from dicast.engine.asides import warn_at_once
-from dicast.engine.cluster.tasks import Cluster
 from dicast.io import spelling
-from dicast.io.shards.files import UnshardableError
-from dicast.io.shards.read import is_partitioned, read_shards
 from dicast.io.table import Warn
 from dicast.models.base import Model
 from dicast.numerics.arrays import Codes
 from dicast.parted import Parted, Rows
 from dicast.pieces import each
 
+if TYPE_CHECKING:
+    from dicast.engine.cluster.tasks import Cluster
+
 SHARDED_MODELS = ("auto", "idbcc", "pooled", "ibcc", "dawid-skene")
 
 
 def read_on_workers(
-    inputs: Inputs, model: Model, cluster: Cluster, warn: Warn, *, progress: bool, going_on: bool
+    inputs: Inputs, model: Model, cluster: "Cluster", warn: Warn, *, progress: bool, going_on: bool
 ) -> Read | None:
     """None where the client is to read them."""
+    from dicast.io.shards.files import UnshardableError
+    from dicast.io.shards.read import is_partitioned, read_shards
+
     if not is_partitioned(inputs.ratings):
         return None
     try:
@@ -35,7 +40,7 @@ def read_on_workers(
             cluster, inputs.ratings, inputs.layout, inputs.classes, inputs.repeats, warn
         )
     except UnshardableError as reason:
-        warn_not_sharded(str(reason), "chains")
+        _warn_not_sharded(str(reason), "chains")
         return None
     read = inputs.read(warn, progress=progress, coded=(table, ratings))
     if len(read.ratings.classes) == len(ratings.classes):
@@ -47,7 +52,15 @@ def read_on_workers(
     return read._replace(ratings=Parted.like(read.ratings, rows, ratings.edges))
 
 
-def warn_not_sharded(reason: str, spread: str) -> None:
+def warn_if_partitioned(ratings: object) -> None:
+    """For a comparison on a cluster."""
+    from dicast.io.shards.read import is_partitioned
+
+    if is_partitioned(ratings):
+        _warn_not_sharded("a comparison is not sharded", "fits")
+
+
+def _warn_not_sharded(reason: str, spread: str) -> None:
     warn_at_once(
         f"All the ratings are read on this machine, since {reason}. The {spread} are still spread "
         "over the workers."

@@ -1,0 +1,98 @@
+"""Partitioned Parquet, as the workers read it and as one machine does."""
+
+import numpy as np
+import polars as pl
+import pytest
+from running import FEATURES, MADE, assert_identical, in_blocks, partitioned
+from support import fit_quietly
+
+import dicast
+from dicast.api.inputs import Inputs
+from dicast.api.sharding import read_on_workers
+from dicast.engine.cluster.connection import connected
+from dicast.io.layout import Layout
+from dicast.models import Auto
+from dicast.parted import Parted
+
+_rng = np.random.default_rng(0)
+UNTIDY = pl.DataFrame(
+    {
+        "task": _rng.choice([f"{gap}q{n}" for n in range(60) for gap in ("", " ")], 500),
+        "worker": _rng.choice(["ann", "bob", "bob ", "Zoë", "Zoe\u0308", "di"], 500),
+        "answer": _rng.choice(["yes", "Yes.", "no", "no", "skip", ""], 500),
+        "text": _rng.choice(["", "one", "two", "three"], 500),
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def workers(cluster):
+    with connected(cluster.address, 1) as workers:
+        yield workers
+
+
+def read_both_ways(workers, source, classes=None, repeats=None, layout=None, **known):
+    inputs = Inputs(source, layout or Layout(), classes, repeats, **known)
+    here, there = [], []
+    local = inputs.read(here.append, progress=False)
+    sharded = read_on_workers(inputs, Auto(), workers, there.append, progress=False, going_on=False)
+    assert isinstance(sharded.ratings, Parted)
+    assert (there, sharded.took) == (here, local.took)
+    described = "items raters classes gold appearance family ordered texts edges per_rater per_class"
+    for name in described.split():
+        np.testing.assert_equal(getattr(sharded.ratings, name), getattr(local.ratings, name), name)
+    np.testing.assert_equal(list(sharded.ratings.blocks), local.ratings.blocks)
+    return here
+
+
+@pytest.mark.parametrize("repeats", [None, "keep", "last"])
+def test_untidy_files_give_the_same_codes_and_warnings(repeats, workers, tmp_path, monkeypatch):
+    in_blocks(monkeypatch, 40)
+    folder = partitioned(UNTIDY, tmp_path / "parts")
+    UNTIDY.clear().write_parquet(folder / "part-9.parquet")
+    known = {"gold": {"q1": "maybe", "q2": "no"}, "families": [["ann", "di"]]}
+    said = read_both_ways(workers, folder, None, repeats, Layout(missing="skip"), **known)
+    assert len(said) == (5 if repeats is None else 3)
+
+
+def test_hive_folders_and_wide_files_by_item(workers, tmp_path, monkeypatch):
+    in_blocks(monkeypatch)
+    for (rater,), rows in MADE.ratings.group_by("rater"):
+        (tmp_path / "hive" / f"rater={rater}").mkdir(parents=True)
+        rows.drop("rater").write_parquet(tmp_path / "hive" / f"rater={rater}" / "0.parquet")
+    read_both_ways(workers, tmp_path / "hive", classes=[1, 0, 7], ordinal=True)
+    wide = MADE.ratings.with_columns(rater=pl.format("judge{}", "rater"))
+    wide = wide.pivot("rater", index="item", values="label")
+    monkeypatch.chdir(tmp_path)
+    wide[:50].write_parquet("a.parquet")
+    wide[50:].write_parquet("b.parquet")
+    read_both_ways(workers, ["b.parquet", "a.parquet"])
+
+
+@pytest.mark.parametrize("fault", ["undeclared", "nameless", "damaged"])
+def test_bad_files_give_the_same_errors(fault, workers, tmp_path):
+    rows = UNTIDY.with_columns(pl.col("worker").replace("di", None if fault == "nameless" else "di"))
+    folder = partitioned(rows, tmp_path / "parts")
+    if fault == "damaged":
+        (folder / "part-3.parquet").write_bytes((folder / "part-3.parquet").read_bytes()[:-9])
+    inputs = Inputs(folder, Layout(), ["yes", "no"], None)
+    with pytest.raises(dicast.InputError) as local:
+        inputs.read(print, progress=False)
+    with pytest.raises(dicast.InputError) as sharded:
+        read_on_workers(inputs, Auto(), workers, print, progress=False, going_on=False)
+    assert str(sharded.value) == str(local.value)
+
+
+@pytest.mark.parametrize("reason", ["can be sharded", "probabilities", "features"])
+def test_what_cannot_be_sharded_is_read_here_and_says_so(reason, cluster, tmp_path):
+    rows, options = MADE.ratings, {"model": "dawid-skene"}
+    if reason == "probabilities":
+        rows = rows.select("item", "rater", p_0=0.9 - 0.8 * pl.col("label"))
+        rows = rows.with_columns(p_1=1 - pl.col("p_0"))
+    options |= {"can be sharded": {"model": "majority"}, "features": {"features": FEATURES}}.get(reason, {})
+    folder = partitioned(rows, tmp_path / "parts")
+    with pytest.warns(dicast.DicastWarning) as said:
+        result = dicast.fit(folder, scheduler=cluster.address, **options)
+    assert "read on this machine" in str(said[0].message)
+    assert reason in str(said[0].message)
+    assert_identical(result, fit_quietly(folder, **options))
