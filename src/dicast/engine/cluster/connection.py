@@ -1,9 +1,11 @@
 """Reaches the cluster that the user names, and checks that it can do the work."""
 
+import asyncio
 import logging
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,7 @@ from dicast.errors import InputError
 if TYPE_CHECKING:
     from dicast.engine.cluster.tasks import Cluster
 
-CONNECT_SECONDS, WORKER_SECONDS = 4.0, 5.0
+CONNECT_SECONDS, WORKER_SECONDS = 3.0, 5.0
 _ARITHMETIC = ("numpy", "scipy", "numba")  # another version of these may draw or round otherwise
 
 
@@ -79,15 +81,29 @@ def _client(address: str) -> Iterator[Any]:
             "tcp://HOST:8786, or local."
         )
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        reason = str(error.__cause__ or error).rpartition(">: ")[2].rstrip(".") or "It timed out"
+        # On a thread, since a notebook's own has a loop already.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, _greet(address)).result()
+        client = Client(address, set_as_default=False)
+    except Exception as error:  # whatever answers there may say anything
+        reason = str(error.__cause__ or error).rpartition(">: ")[2].rstrip(".") or "it is silent"
         raise InputError(
             f"No Dask scheduler could be reached at {address!r}: {reason}. Check the address, "
             "that the scheduler is running, and any TLS settings."
         ) from None
     with client:
         yield client
+
+
+async def _greet(address: str) -> None:
+    """A Client would wait for ever on a port that takes the call and says nothing."""
+    from distributed import Security, rpc
+
+    arguments = Security().get_connection_args("client")
+    async with rpc(address, timeout=CONNECT_SECONDS, connection_args=arguments) as other:
+        found = await asyncio.wait_for(other.identity(), CONNECT_SECONDS + 1)
+    if found["type"] != "Scheduler":
+        raise ValueError(f"it is a {found['type'].lower()}")
 
 
 def _await_workers(client: Any) -> None:
