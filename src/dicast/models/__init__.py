@@ -16,6 +16,9 @@ from dicast.models.kos import KOS
 from dicast.models.mace import MACE
 from dicast.models.majority import Majority
 from dicast.models.mmsr import MMSR
+from dicast.models.neural.crowdlayer import CrowdLayer
+from dicast.models.neural.idnt import IDNT
+from dicast.models.neural.taidtm import TAIDTM
 from dicast.models.one_coin import OneCoin
 from dicast.models.pooled import Pooled
 from dicast.models.wawa import Wawa
@@ -28,13 +31,16 @@ __all__ = [
     "GLAD",
     "HCBCC",
     "IBCC",
+    "IDNT",
     "IRT1",
     "IRT2",
     "IRT3",
     "KOS",
     "MACE",
     "MMSR",
+    "TAIDTM",
     "Auto",
+    "CrowdLayer",
     "DawidSkene",
     "DependentBCC",
     "GoldMajority",

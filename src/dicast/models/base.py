@@ -25,7 +25,8 @@ class Model(ABC):
     name: ClassVar[str]
     keeps_confusions: ClassVar[bool] = True
     specialised: ClassVar[bool] = False  # ordinary ratings may fail its `check`
-    takes: ClassVar[frozenset[str]] = frozenset()  # of "families", "order" and "probabilities"
+    needs_features: ClassVar[bool] = False
+    takes: ClassVar[frozenset[str]] = frozenset()  # of families, features, order and probabilities
 
     @abstractmethod
     def fit(self, ratings: Ratings, run: Run) -> Posterior:

@@ -1,0 +1,1 @@
+"""Models that train small networks on the items' features. Only training needs JAX."""

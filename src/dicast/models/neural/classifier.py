@@ -1,0 +1,68 @@
+"""The network from an item's features to its class, which all three models have."""
+
+import numpy as np
+
+from dicast.models.neural.examples import Examples
+from dicast.models.neural.network import Array, Arrays, Part, hidden, hidden_parts, logit_part
+from dicast.models.neural.training import Task, Trainer, log_softmax, log_total
+from dicast.numerics.arrays import Codes, Floats, Integers
+from dicast.numerics.special import softmax
+from dicast.ratings import UNKNOWN
+
+PARTS = {
+    **hidden_parts("classifier", "net_unit", prior=0.5),
+    "classifier_output": Part(("net_unit", "class"), 0.0, 0.5),
+    "classifier_bias": logit_part("class", prior=2.0),
+}
+_FEWEST_SURE = 0.2  # of the items that the classifier puts in a class
+
+
+def logits(weights: Arrays, inputs: Array) -> Array:
+    units = hidden(weights, "classifier", inputs)
+    return units @ weights["classifier_output"] + weights["classifier_bias"]
+
+
+def warm_up(examples: Examples, trainer: Trainer, threshold: float) -> Codes:
+    """Train on the answers as if they were true, and label the items of which it is then sure.
+
+    With weak features or poor raters it may be sure of none, so each class keeps its surest few.
+    """
+    ratings, gold = examples.ratings, examples.ratings.gold
+    item, known = ratings.item, np.flatnonzero(gold != UNKNOWN)
+    answer = np.where(gold[item] == UNKNOWN, ratings.answer, gold[item])
+    item, answer = np.append(item, known), np.append(answer, gold[known])
+
+    def batch(rows: Integers) -> Arrays:
+        return {"inputs": examples.inputs[item[rows]], "evidence": examples.only(answer[rows])}
+
+    weights = trainer.train(Task(PARTS, _loss, item, batch), trainer.start(PARTS))
+    probabilities = softmax(logits(weights, examples.inputs))
+    labels = surest(probabilities.argmax(axis=1), probabilities.max(axis=1), threshold)
+    return np.where(gold == UNKNOWN, labels, gold)
+
+
+def surest(labels: Integers, sureness: Floats, threshold: float) -> Codes:
+    """The `labels` whose `sureness` reaches the threshold, or is among the best of their class."""
+    kept = np.full(len(labels), UNKNOWN, np.int32)
+    for label in np.unique(labels):
+        own = labels == label
+        least = min(threshold, np.quantile(sureness[own], 1 - _FEWEST_SURE, method="lower"))
+        kept[own & (sureness >= least)] = label
+    return kept
+
+
+def train(examples: Examples, trainer: Trainer, evidence: Floats) -> dict[str, Array]:
+    """Train on item x class log likelihoods. A row that favours no class is left out."""
+    evidence = evidence - evidence.max(axis=1, keepdims=True)
+    gold = examples.ratings.gold
+    rows = np.where(gold[:, None] == UNKNOWN, evidence, examples.only(gold)).astype(np.float32)
+    item = np.flatnonzero(rows.any(axis=1))
+
+    def batch(chosen: Integers) -> Arrays:
+        return {"inputs": examples.inputs[item[chosen]], "evidence": rows[item[chosen]]}
+
+    return trainer.train_until_overfit(Task(PARTS, _loss, item, batch))
+
+
+def _loss(weights: Arrays, batch: Arrays) -> Array:
+    return -log_total(log_softmax(logits(weights, batch["inputs"])) + batch["evidence"]).mean()

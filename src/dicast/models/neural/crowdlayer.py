@@ -1,0 +1,65 @@
+"""CrowdLayer: a classifier that is trained through a map for each rater."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dicast.models.neural import classifier
+from dicast.models.neural.base import NeuralModel
+from dicast.models.neural.examples import Examples
+from dicast.models.neural.network import Array, Arrays, Parts, logit_part, near_identity
+from dicast.models.neural.training import Task, Trainer, log_softmax, log_total
+from dicast.numerics.arrays import Integers
+from dicast.ratings import UNKNOWN
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrowdLayer(NeuralModel):
+    """A classifier whose output goes through a matrix for each rater (Rodrigues and Pereira, 2018).
+
+    The matrices start near the identity, and are trained with the classifier to forecast each
+    answer from the item's features alone. docs/neural.md says how it differs from the original.
+    """
+
+    name: ClassVar[str] = "crowdlayer"
+    stages: ClassVar[int] = 2
+    noise: ClassVar[Parts] = {
+        "skill": logit_part("rater", prior=2.0),
+        "mistakes": logit_part("rater", "true_class", "answer", prior=1.0),
+    }
+
+    def _learn(self, examples: Examples, trainer: Trainer) -> Arrays:
+        ratings = examples.ratings
+        # A gold label gets a row too, with no answer, since its item may have no rating.
+        known = np.flatnonzero(ratings.gold != UNKNOWN)
+        item = np.append(ratings.item, known)
+        rater, answer = (
+            np.pad(codes, (0, len(known)), constant_values=filler)
+            for codes, filler in ((ratings.rater, 0), (ratings.answer, UNKNOWN))
+        )
+
+        def batch(rows: Integers) -> Arrays:
+            return {
+                "inputs": examples.inputs[item[rows]],
+                "gold": examples.only(ratings.gold[item[rows]]),
+                "rater": rater[rows],
+                "answer": examples.marked(answer[rows]),
+            }
+
+        parts = {**classifier.PARTS, **self.noise}
+        return trainer.train_until_overfit(Task(parts, _loss, item, batch))
+
+    def _logits(self, weights: Arrays, inputs: Array, rater: Array) -> Array:
+        return _crowd_layer(weights, rater)
+
+
+def _crowd_layer(weights: Arrays, rater: Array) -> Array:
+    mistakes = weights["mistakes"][rater]
+    return near_identity(weights["skill"][rater], mistakes.shape[-1]) + mistakes
+
+
+def _loss(weights: Arrays, batch: Arrays) -> Array:
+    prior = log_softmax(classifier.logits(weights, batch["inputs"])) + batch["gold"]
+    confusion = log_softmax(_crowd_layer(weights, batch["rater"]))
+    return -log_total(prior + (confusion * batch["answer"][:, None]).sum(axis=-1)).mean()
