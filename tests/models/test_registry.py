@@ -13,18 +13,33 @@ from dicast import ratings as ratings_module
 from dicast.api.scoring import score_result
 from dicast.engine.run import Run
 from dicast.evaluate import held_out
+from dicast.models.neural.base import NeuralModel
 from dicast.models.registry import MODELS, make_model
 
 MADE = {
     classes: dicast.simulate(items=120, raters=8, classes=classes, per_item=5, strength=3)
     for classes in (2, 3)
 }
+FEATURES = np.random.default_rng(0).normal(np.eye(3)[MADE[3].truth["truth"]], 0.7)
 VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
+
+
+NEURAL_SWEEPS = 20  # these ratings need no more, and each stage of training takes that many
+other_sizes = pytest.mark.usefixtures("neural_only_if_thorough")
 
 
 @pytest.fixture(params=[*MODELS, *VARIANTS])
 def model(request):
-    return make_model(VARIANTS.get(request.param, request.param))
+    model = make_model(VARIANTS.get(request.param, request.param))
+    if isinstance(model, NeuralModel):
+        pytest.importorskip("jax")
+    return model
+
+
+@pytest.fixture
+def neural_only_if_thorough(model, request):
+    if isinstance(model, NeuralModel) and not request.config.getoption("--thorough"):
+        pytest.skip("runs with --thorough, since JAX compiles anew for each size")
 
 
 @pytest.fixture
@@ -48,6 +63,11 @@ def gold(model, classes):
 def fit(model, ratings, gold):
     def fit(ratings=ratings, **options):
         options = {"chains": 3, "sweeps": 60, "gold": gold, **options}
+        if model.needs_features:
+            wide = not isinstance(ratings, pl.DataFrame)
+            options.setdefault("features", FEATURES[: len(ratings) if wide else None])
+        if isinstance(model, NeuralModel):
+            options["sweeps"] = min(options["sweeps"], NEURAL_SWEEPS)
         return fit_quietly(ratings, model=model, **options)
 
     return fit
@@ -87,7 +107,7 @@ def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
 
 
 def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
-    fit, ratings, classes, gold
+    model, fit, ratings, classes, gold
 ):
     renamed = ratings.select(
         item=119 - pl.col("item"),
@@ -96,7 +116,8 @@ def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
     )
     gold = gold and {119 - item: (label + 1) % classes for item, label in gold.items()}
     first, second = (probabilities(fit(sweeps=100, seed=seed).labels) for seed in (0, 1))
-    found = np.roll(probabilities(fit(renamed, sweeps=100, gold=gold).labels), -1, axis=1)
+    known = {"gold": gold, "features": FEATURES[::-1] if model.needs_features else None}
+    found = np.roll(probabilities(fit(renamed, sweeps=100, **known).labels), -1, axis=1)
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
 
 
@@ -108,9 +129,10 @@ def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, tmp_path):
     assert_frame_equal(result.predict(ratings), stored.predict(ratings), check_exact=True)
 
 
-def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, gold):
+def test_predicting_the_fitted_items_agrees_with_the_fit(model, fit, ratings, gold):
     result = fit(sweeps=300)
-    gap = probabilities(result.predict(ratings)) - probabilities(result.labels)
+    found = result.predict(ratings, features=FEATURES if model.needs_features else None)
+    gap = probabilities(found) - probabilities(result.labels)
     assert np.abs(np.delete(gap, list(gold or ()), axis=0)).mean() < 0.02
 
 
@@ -161,6 +183,7 @@ def test_gold_is_honoured(fit, classes):
     assert fit(gold={0: wrong}).labels.row(0)[:3] == (0, wrong, 1.0)
 
 
+@other_sizes
 @pytest.mark.parametrize(
     ("answers", "warning"),
     [
@@ -170,7 +193,7 @@ def test_gold_is_honoured(fit, classes):
     ],
 )
 def test_labels_pass_through_where_nothing_checks_them(model, fit, answers, warning):
-    if model.specialised and (model.name == "gold-majority" or ["c"] in answers):
+    if model.name == "gold-majority" or (model.name == "kos" and ["c"] in answers):
         with pytest.raises(dicast.InputError, match=model.name):
             fit(answers, gold=None)
         return
@@ -179,6 +202,7 @@ def test_labels_pass_through_where_nothing_checks_them(model, fit, answers, warn
     assert warning in result.summary["warnings"][0]
 
 
+@other_sizes
 def test_many_classes_give_the_top_five(fit, classes, gold):
     answers = np.repeat(np.arange(60)[:, None], 4, axis=1)
     if classes == 2:
@@ -192,6 +216,7 @@ def test_many_classes_give_the_top_five(fit, classes, gold):
     ]
 
 
+@other_sizes
 def test_a_declared_class_that_nobody_used_is_the_least_likely(fit, ratings, classes):
     if classes == 2:
         ratings, classes = ratings.with_columns(label=0), 1

@@ -89,7 +89,10 @@ class NeuralModel(Model):
 
         (weights,) = run_jobs([job], run, "Training", self.stages * self.sweeps(run))
         parts = {**classifier.PARTS, **self.noise}
-        learned = {name: Variable(part.axes, weights[name]) for name, part in parts.items()}
+        learned = {
+            name: Variable(part.axes or ("net_single",), np.atleast_1d(weights[name]))
+            for name, part in parts.items()
+        }
         for name, values in scaling._asdict().items():
             learned[name] = Variable(("net_input",), values)
         shares = softmax(classifier.logits(weights, examples.inputs)).mean(axis=0, dtype=float)
