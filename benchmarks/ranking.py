@@ -18,7 +18,8 @@ from dicast.models.registry import MODELS
 
 _FROM_CROWD_KIT = {"one-coin", "mmsr", "kos", "wawa", "zero-based-skill", "gold-majority"}
 # No crowd set has so few raters as dependent-bcc needs.
-RIVALS = sorted(set(MODELS) - {"auto", "dependent-bcc"} - _FROM_CROWD_KIT)
+_PLAIN = {name for name, kind in MODELS.items() if not kind.needs_features}
+RIVALS = sorted(_PLAIN - {"auto", "dependent-bcc"} - _FROM_CROWD_KIT)
 
 
 def both_ways(folder, model, chains):

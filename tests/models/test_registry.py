@@ -60,6 +60,12 @@ def gold(model, classes):
 
 
 @pytest.fixture
+def features(model):
+    """For the models that need some."""
+    return FEATURES if model.needs_features else None
+
+
+@pytest.fixture
 def fit(model, ratings, gold):
     def fit(ratings=ratings, **options):
         options = {"chains": 3, "sweeps": 60, "gold": gold, **options}
@@ -121,21 +127,22 @@ def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
 
 
-def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, tmp_path):
+def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, features, tmp_path):
     result = fit(gold={0: 1})
     result.save(tmp_path / "fit.nc")
     stored = dicast.load(tmp_path / "fit.nc")
     assert_same(result, stored)
-    assert_frame_equal(result.predict(ratings), stored.predict(ratings), check_exact=True)
+    one, other = (each.predict(ratings, features=features) for each in (result, stored))
+    assert_frame_equal(one, other, check_exact=True)
 
 
-def test_predicting_the_fitted_items_agrees_with_the_fit(model, fit, ratings, gold):
+def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, features, gold):
     result = fit(sweeps=300)
-    found = result.predict(ratings, features=FEATURES if model.needs_features else None)
-    gap = probabilities(found) - probabilities(result.labels)
+    gap = probabilities(result.predict(ratings, features=features)) - probabilities(result.labels)
     assert np.abs(np.delete(gap, list(gold or ()), axis=0)).mean() < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:There are no features")
 def test_new_raters_count_as_average_ones(fit, classes):
     last = classes - 1
     answers = [last] * 3 + [last - 1] * 2
@@ -146,6 +153,7 @@ def test_new_raters_count_as_average_ones(fit, classes):
     assert labels["confidence"].min() > 0.6
 
 
+@other_sizes
 def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, classes, monkeypatch):
     ratings = fit(sweeps=1)._fit.ratings
     fold = held_out.assign_folds(ratings, 5, np.random.default_rng(0))

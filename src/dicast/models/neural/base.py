@@ -16,7 +16,7 @@ from dicast.models.base import Model
 from dicast.models.neural import classifier
 from dicast.models.neural.examples import Examples, Scaling, described
 from dicast.models.neural.network import Array, Arrays, Parts
-from dicast.models.neural.training import Trainer
+from dicast.models.neural.training import SMALLEST_BATCH, Trainer
 from dicast.models.parts.prediction import Prediction, Query
 from dicast.numerics.arrays import Codes, Floats, Singles
 from dicast.numerics.special import log_softmax, softmax
@@ -45,7 +45,6 @@ class NeuralModel(Model):
     needs_features: ClassVar[bool] = True
     takes: ClassVar[frozenset[str]] = frozenset({"features"})
     noise: ClassVar[Parts]  # the weights that give the confusions, with "mistakes" among them
-    stages: ClassVar[int]  # about how many times `sweeps` steps it takes
 
     hidden_units: int = 64
     learning_rate: float = 0.01
@@ -87,7 +86,7 @@ class NeuralModel(Model):
             trainer = Trainer(sizes, self.sweeps(run), self.learning_rate, run.stream(0, 0), tick)
             return self._learn(examples, trainer)
 
-        (weights,) = run_jobs([job], run, "Training", self.stages * self.sweeps(run))
+        (weights,) = run_jobs([job], run, "Training", round(self._stages() * self.sweeps(run)))
         parts = {**classifier.PARTS, **self.noise}
         learned = {
             name: Variable(part.axes or ("net_single",), np.atleast_1d(weights[name]))
@@ -140,6 +139,13 @@ class NeuralModel(Model):
             rows = slice(first, first + size)
             logits = self._logits(weights, inputs[item[rows]], rater[rows])
             yield rows, log_softmax(logits.astype(np.float64))
+
+    def _confusion_entries(self, raters: int, classes: int) -> int:
+        return (raters + SMALLEST_BATCH) * classes**2
+
+    @abstractmethod
+    def _stages(self) -> float:
+        """About how many times `sweeps` steps it takes at most."""
 
     @abstractmethod
     def _learn(self, examples: Examples, trainer: Trainer) -> Arrays:

@@ -22,11 +22,8 @@ def logits(weights: Arrays, inputs: Array) -> Array:
     return units @ weights["classifier_output"] + weights["classifier_bias"]
 
 
-def warm_up(examples: Examples, trainer: Trainer, threshold: float) -> Codes:
-    """Train on the answers as if they were true, and label the items of which it is then sure.
-
-    With weak features or poor raters it may be sure of none, so each class keeps its surest few.
-    """
+def warm_up(examples: Examples, trainer: Trainer, threshold: float) -> tuple[Arrays, Codes]:
+    """Train on the answers as if they were true, and label the items of which it is then sure."""
     ratings, gold = examples.ratings, examples.ratings.gold
     item, known = ratings.item, np.flatnonzero(gold != UNKNOWN)
     answer = np.where(gold[item] == UNKNOWN, ratings.answer, gold[item])
@@ -37,18 +34,20 @@ def warm_up(examples: Examples, trainer: Trainer, threshold: float) -> Codes:
 
     weights = trainer.train(Task(PARTS, _loss, item, batch), trainer.start(PARTS))
     probabilities = softmax(logits(weights, examples.inputs))
-    labels = surest(probabilities.argmax(axis=1), probabilities.max(axis=1), threshold)
-    return np.where(gold == UNKNOWN, labels, gold)
+    return weights, surest(probabilities, probabilities.max(axis=1), threshold, gold)
 
 
-def surest(labels: Integers, sureness: Floats, threshold: float) -> Codes:
-    """The `labels` whose `sureness` reaches the threshold, or is among the best of their class."""
-    kept = np.full(len(labels), UNKNOWN, np.int32)
+def surest(scores: Floats, sureness: Floats, threshold: float, gold: Codes) -> Codes:
+    """The best class of each item whose `sureness` reaches the threshold, and else `UNKNOWN`.
+
+    With weak features or poor raters none might reach it, so each class keeps its surest few.
+    """
+    labels, kept = scores.argmax(axis=1), np.full_like(gold, UNKNOWN)
     for label in np.unique(labels):
         own = labels == label
         least = min(threshold, np.quantile(sureness[own], 1 - _FEWEST_SURE, method="lower"))
         kept[own & (sureness >= least)] = label
-    return kept
+    return np.where(gold == UNKNOWN, kept, gold)
 
 
 def train(examples: Examples, trainer: Trainer, evidence: Floats) -> dict[str, Array]:

@@ -23,11 +23,13 @@ class CrowdLayer(NeuralModel):
     """
 
     name: ClassVar[str] = "crowdlayer"
-    stages: ClassVar[int] = 2
     noise: ClassVar[Parts] = {
         "skill": logit_part("rater", prior=2.0),
         "mistakes": logit_part("rater", "true_class", "answer", prior=1.0),
     }
+
+    def _stages(self) -> float:
+        return 1.5
 
     def _learn(self, examples: Examples, trainer: Trainer) -> Arrays:
         ratings = examples.ratings

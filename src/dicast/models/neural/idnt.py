@@ -22,7 +22,6 @@ from dicast.models.neural.network import (
 )
 from dicast.models.neural.training import Trainer, log_softmax
 from dicast.numerics.arrays import Codes
-from dicast.ratings import UNKNOWN
 
 _SPIKE, _SLAB, _SLAB_SHARE = 2e-6, 0.04, 1e-4  # two variances, and the prior weight of the second
 # The log odds that a weight w is from the spike are _SPIKE_ODDS - _SPIKE_FALL * w^2.
@@ -46,7 +45,6 @@ class IDNT(NeuralModel):
     """
 
     name: ClassVar[str] = "idnt"
-    stages: ClassVar[int] = 7
     noise: ClassVar[Parts] = {
         **hidden_parts("class", "net_noise_unit", prior=_SLAB**0.5),
         "class_output": Part(("net_noise_unit", "true_class", "answer"), 0.0, _SLAB**0.5),
@@ -67,19 +65,19 @@ class IDNT(NeuralModel):
         require_between("likelihood_ratio", self.likelihood_ratio, 1, 1e9)
         require_whole("rounds", self.rounds, 1)
 
+    def _stages(self) -> float:
+        return 1 + 3 * self.rounds
+
     def _learn(self, examples: Examples, trainer: Trainer) -> Arrays:
-        ratings, weights = examples.ratings, {}
-        labels = classifier.warm_up(examples, trainer, self.confidence)
+        ratings, inputs = examples.ratings, examples.inputs
+        network, labels = classifier.warm_up(examples, trainer, self.confidence)
         for _ in range(self.rounds):
-            weights |= self._regress(examples, trainer, labels)
-            logits = self._evidence(weights, examples.inputs, ratings)
-            if "classifier_bias" in weights:
-                logits += classifier.logits(weights, examples.inputs)
+            noise = self._regress(examples, trainer, labels)
+            logits = classifier.logits(network, inputs) + self._evidence(noise, inputs, ratings)
             lead = np.ptp(np.sort(logits, axis=1)[:, -2:], axis=1)
-            labels = classifier.surest(logits.argmax(axis=1), lead, math.log(self.likelihood_ratio))
-            labels = np.where(ratings.gold == UNKNOWN, labels, ratings.gold)
-            weights |= classifier.train(examples, trainer, examples.only(labels))
-        return weights
+            labels = classifier.surest(logits, lead, math.log(self.likelihood_ratio), ratings.gold)
+            network = classifier.train(examples, trainer, examples.only(labels))
+        return {**network, **noise}
 
     def _regress(self, examples: Examples, trainer: Trainer, labels: Codes) -> dict[str, Array]:
         """The spike would catch any weight that crossed zero, so it comes in once they settle."""

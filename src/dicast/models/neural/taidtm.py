@@ -59,7 +59,6 @@ class TAIDTM(NeuralModel):
     """
 
     name: ClassVar[str] = "taidtm"
-    stages: ClassVar[int] = 5
     noise: ClassVar[Parts] = {**_TRUNK, **_LAYER, **_OWN}
 
     confidence: float = 0.7
@@ -81,10 +80,13 @@ class TAIDTM(NeuralModel):
             )
 
     def _confusion_entries(self, raters: int, classes: int) -> int:
-        return max(raters, NOISE_UNITS) * classes**2 * (NOISE_UNITS + 1)
+        return super()._confusion_entries(raters * (NOISE_UNITS + 1), classes)
+
+    def _stages(self) -> float:
+        return 5.0
 
     def _learn(self, examples: Examples, trainer: Trainer) -> Arrays:
-        labels = classifier.warm_up(examples, trainer, self.confidence)
+        _, labels = classifier.warm_up(examples, trainer, self.confidence)
         task = examples.regression(self.noise, _loss, labels)
         weights = trainer.start(self.noise)
         weights = trainer.train(task, weights, dict.fromkeys([*_TRUNK, *_LAYER], True))

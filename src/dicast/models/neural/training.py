@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.random import Generator
 from dicast.models.neural.network import Array, Arrays, Parts, first_weights
 from dicast.numerics.arrays import Integers
 
-_SMALLEST_BATCH, _LARGEST_BATCH = 256, 8192
+SMALLEST_BATCH, _LARGEST_BATCH = 256, 8192
 _BATCHES_A_PASS = 100  # at most, until a batch is the largest
 _HELD_OUT, _FEWEST_HELD_OUT, _HELD_OUT_BATCHES = 0.2, 10, 4
 _CHECK_EVERY, _PATIENCE, _LEAST_GAIN = 20, 100, 1e-3
@@ -95,7 +95,7 @@ class Trainer:
 
 def _batch_size(rows: int) -> int:
     wanted: int = 2 ** (rows // _BATCHES_A_PASS).bit_length()
-    return min(max(wanted, _SMALLEST_BATCH), _LARGEST_BATCH)
+    return min(max(wanted, SMALLEST_BATCH), _LARGEST_BATCH)
 
 
 class _Descent:
