@@ -1,6 +1,9 @@
+import json
+import sys
 from pathlib import Path
 
 import h5netcdf
+import numpy as np
 import polars as pl
 import pytest
 import xarray
@@ -8,6 +11,7 @@ from polars.testing import assert_frame_equal
 from support import fit_quietly
 
 import dicast
+from dicast.models.registry import MODELS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -78,6 +82,26 @@ def test_every_models_fit_of_format_1_predicts_what_it_did(path):
         new, expected = new.with_columns(pl.col("label").clip(0, 1)), expected.drop("p_2")
     assert_frame_equal(result.predict(new)[expected.columns], expected, abs_tol=0.05)
     assert len(result.raters) == result.summary["counts"]["raters"]
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("neural/*.nc")), ids=lambda path: path.stem)
+def test_a_neural_fit_of_format_2_predicts_what_it_did_and_needs_no_jax(path, monkeypatch):
+    """Nor are these. The second item has no ratings, and the fit has not seen the last rater."""
+    monkeypatch.setitem(sys.modules, "jax", None)
+    expected = pl.read_csv(path.with_name("predictions.csv")).filter(fit=path.stem).drop("fit")
+    new = pl.DataFrame({"item": 0, "rater": [0, 1, 99], "label": [1, 0, 0]})
+    with pytest.warns(dicast.DicastWarning, match="not seen 1 rater"):
+        found = dicast.load(path).predict(new, features=np.array([[0, 1.0, 0], [0.5, 0, 1]]))
+    assert_frame_equal(found[expected.columns], expected, abs_tol=1e-3)
+
+
+def test_every_model_has_a_stored_fit_that_later_releases_must_open():
+    """For a new model, add a small fit and its predictions to a folder that a test above reads."""
+    kept = set()
+    for path in (*FIXTURES.glob("format-1/**/*.nc"), *FIXTURES.glob("neural/*.nc")):
+        with h5netcdf.File(path) as file:
+            kept.add(json.loads(file.attrs["about"])["model"])
+    assert set(MODELS) - kept == set()
 
 
 def test_codes_out_of_range_and_vast_empty_arrays_are_damage(fitted, stored):

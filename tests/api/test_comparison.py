@@ -52,7 +52,8 @@ def test_all_models_are_the_default_and_one_that_refuses_is_left_out():
         dicast.DicastWarning, match="Left out dependent-bcc.*up to 10 raters"
     ) as caught:
         table = dicast.compare(MADE.ratings, truth=MADE.truth, **{**QUICK, "sweeps": 5})
-    assert sorted(table["model"]) == sorted(set(MODELS) - {"dependent-bcc", "kos", "gold-majority"})
+    unable = {"dependent-bcc", "kos", "gold-majority", "crowdlayer", "idnt", "taidtm"}
+    assert sorted(table["model"]) == sorted(set(MODELS) - unable)
     assert sum(warning.category is dicast.DicastWarning for warning in caught) == 1
     assert not table.filter(model="ibcc")["converged"][0]
 

@@ -50,7 +50,7 @@ def surest(scores: Floats, sureness: Floats, threshold: float, gold: Codes) -> C
     return np.where(gold == UNKNOWN, kept, gold)
 
 
-def train(examples: Examples, trainer: Trainer, evidence: Floats) -> dict[str, Array]:
+def train(examples: Examples, trainer: Trainer, evidence: Array) -> dict[str, Array]:
     """Train on item x class log likelihoods. A row that favours no class is left out."""
     evidence = evidence - evidence.max(axis=1, keepdims=True)
     gold = examples.ratings.gold

@@ -35,7 +35,7 @@ class CrowdLayer(NeuralModel):
         ratings = examples.ratings
         # A gold label gets a row too, with no answer, since its item may have no rating.
         known = np.flatnonzero(ratings.gold != UNKNOWN)
-        item = np.append(ratings.item, known)
+        item = np.concatenate([ratings.item, known], dtype=np.int64)
         rater, answer = (
             np.pad(codes, (0, len(known)), constant_values=filler)
             for codes, filler in ((ratings.rater, 0), (ratings.answer, UNKNOWN))
