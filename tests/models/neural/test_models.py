@@ -107,7 +107,8 @@ def test_idnt_prunes_its_networks_where_the_noise_ignores_the_item():
     assert np.mean([np.mean(weights[f"net_{name}"].values == 0) for name in sparse]) > 0.5
 
 
-def test_taidtm_lends_a_group_s_noise_to_a_rater_with_few_ratings():
+@pytest.mark.thorough
+def test_taidtm_lends_the_noise_of_a_group_to_a_rater_with_few_ratings():
     ratings, _ = simulate(by_group)
     rows = np.flatnonzero((ratings.rater > 0) | (ratings.item < 80))
     ratings = ratings.keeping(rows, ratings.rater[rows], ratings.raters, None)
