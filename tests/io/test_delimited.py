@@ -1,5 +1,5 @@
 import gzip
-import io
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from support import RATINGS_CSV
 
 from dicast import InputError
+from dicast.io.formats import delimited, regular
+from dicast.io.layout import Layout
 from dicast.io.read import read_ratings
+from dicast.io.sources import Document
 
 CLEAN = RATINGS_CSV.replace("cat", "thé €")
 ROWS = [line.split(",") for line in CLEAN.splitlines()]
@@ -119,15 +122,35 @@ def test_repeats(tmp_path, repeats, labels, warnings):
     assert ("".join(row[2] for row in rows), len(given)) == (labels, warnings)
 
 
+PIECES = st.lists(st.sampled_from([*"a1 ,\n\t'#\"\u00a0", '""']), max_size=3).map("".join)
+FIELDS = (
+    st.sampled_from("ab1") | PIECES | PIECES.map(lambda text: '"' + text.replace('"', '""') + '"')
+)
+LINES = st.lists(FIELDS, min_size=3, max_size=3).map(",".join) | st.just("item,rater,label")
+
+
 @settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.lists(st.text("a1 ,", max_size=7) | st.just("a,1,a"), min_size=1, max_size=5))
-def test_the_quick_path_for_text_without_quotes_reads_as_the_careful_one(lines):
-    def outcome(header):
-        warnings = []
+@given(st.lists(LINES, min_size=1, max_size=4), st.sampled_from([3, 1000]))
+def test_the_quick_reading_of_regular_text_is_the_careful_one(lines, stretch):
+    def outcome():
+        text = "\n".join(["A title", 'item,"rater",label', *lines])
         try:
-            found = read_ratings(io.StringIO("\n".join([header, *lines])), warnings.append)
+            sheet = delimited.read(text, Document("Text", ("text",), bytes), Layout())
         except InputError as error:
             return str(error)
-        return found.items, found.raters, found.classes, found.answer.tolist(), warnings
+        return (
+            sheet.header,
+            sheet.rows.to_list(),
+            [sheet.values(at) for at in range(len(sheet.header))],
+        )
 
-    assert outcome("item,rater,label") == outcome('"item",rater,label')
+    with mock.patch.object(regular, "_STRETCH", stretch):
+        quick = outcome()
+    with mock.patch.object(regular, "read", return_value=None):
+        assert quick == outcome()
+
+
+def test_quoted_text_is_read_the_quick_way_with_its_lines_counted(monkeypatch):
+    monkeypatch.setattr(regular, "_STRETCH", 4)
+    table = regular.read('#\n"a","b"\n"1\n\n2",""""\n 3,"4,"\n', 1, ",", 2)
+    assert table.rows() == [("a", "b", 2), ("1\n\n2", '"', 3), ("3", "4,", 6)]

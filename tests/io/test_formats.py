@@ -19,6 +19,7 @@ from reading import read, save, triples
 
 from dicast import InputError, limits
 from dicast.io.csv_writer import to_csv
+from dicast.io.read import read_ratings
 
 ROWS = triples("007 ann cat, 007 bob cat, 7 ann dog, 7 bob cat, 8 ann dog, 8 bob dog, 9 bob dog")
 LONG = pl.DataFrame(ROWS, ["item", "rater", "label"], orient="row")
@@ -206,3 +207,12 @@ def test_limits(tmp_path, monkeypatch, limit, value, content, message):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=message):
         read(save(tmp_path / "ratings", content))
+
+
+def test_parquet_takes_a_column_that_it_lacks_from_its_folders(tmp_path):
+    for rater, part, item in (("a%2Fb", 0, "x"), ("a%2Fb", 1, "y"), ("c", 0, "x")):
+        folder = tmp_path / "task=pets" / f"rater={rater}"
+        folder.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"id": [item], "label": "cat"}).write_parquet(folder / f"{part}.parquet")
+    found = read_ratings(tmp_path, pytest.fail)
+    assert (found.items, found.raters, len(found)) == (["x", "y"], ["a/b", "c"], 3)

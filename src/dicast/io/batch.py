@@ -25,12 +25,16 @@ class Batch:
 
     @cached_property
     def names(self) -> list[str]:
-        """Each file's name as a rater: as much of its path as tells it from the others."""
-        paths = [sheet.parts or ("frame",) for sheet in self.sheets]
-        while all(len(path) > 1 for path in paths) and len({path[0] for path in paths}) == 1:
-            paths = [path[1:] for path in paths]
-        last = [path[-1] for path in paths]
-        if len(set(last)) == len(set(paths)):
-            return last
-        same = len(set(last)) == 1
-        return ["/".join(path[:-1] if same and len(path) > 1 else path) for path in paths]
+        return file_names([sheet.parts or ("frame",) for sheet in self.sheets])
+
+
+def file_names(given: Sequence[tuple[str, ...]]) -> list[str]:
+    """Each file's name as a rater: as much of its path as tells it from the others."""
+    paths = list(given)
+    while all(len(path) > 1 for path in paths) and len({path[0] for path in paths}) == 1:
+        paths = [path[1:] for path in paths]
+    last = [path[-1] for path in paths]
+    if len(set(last)) == len(set(paths)):
+        return last
+    same = len(set(last)) == 1
+    return ["/".join(path[:-1] if same and len(path) > 1 else path) for path in paths]

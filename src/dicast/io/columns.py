@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 
 from dicast.errors import InputError, quoted
 from dicast.io.layout import listed, option
@@ -41,15 +42,16 @@ RATINGS: Roles = {
 GOLD: Roles = {"item": _ITEM, "label": (TRUTH, *_LABEL, _CLASS)}
 EITHER: Roles = {**RATINGS, "label": (*RATINGS["label"], TRUTH)}
 _TEXT = "text content sentence tweet prompt input body message title question description image url"
+_NO_LETTERS, _ENDING = re.compile(r"[\W_]+"), re.compile("(?<=.)(id|name|s)$")
 
 
 def letters(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return _NO_LETTERS.sub("", name.casefold())
 
 
 def _spellings(name: str) -> tuple[str, str]:
     """The name's letters, as they are and without an ending such as in `Worker ID`."""
-    return letters(name), re.sub(r"(?<=.)(id|name|s)$", "", letters(name))
+    return (whole := letters(name)), _ENDING.sub("", whole)
 
 
 def is_called(name: str, words: str) -> bool:
@@ -64,11 +66,22 @@ def candidates(header: Sequence[str], roles: Roles) -> dict[str, list[int]]:
             form.setdefault(spelling, []).append(at)
     found: dict[str, list[int]] = {}
     for role, groups in roles.items():
-        for group in groups:
-            for form in places:
-                if named := sorted(at for word in group.split() for at in form.get(word, [])):
-                    found.setdefault(role, named)
+        ranks = _ranks(tuple(groups))
+        known = [
+            (ranks[word], way, at)
+            for way, form in enumerate(places)
+            for word in form.keys() & ranks.keys()
+            for at in form[word]
+        ]
+        if known:
+            surest = min(known)[:2]
+            found[role] = sorted(at for rank, way, at in known if (rank, way) == surest)
     return found
+
+
+@cache
+def _ranks(groups: tuple[str, ...]) -> dict[str, int]:
+    return {word: rank for rank, group in [*enumerate(groups)][::-1] for word in group.split()}
 
 
 def probabilities(header: Sequence[str]) -> dict[str, int]:

@@ -39,6 +39,8 @@ def read_frame(native: Any) -> Sheet:
 
 
 def _cells(series: nw.Series[Any]) -> Cells:
+    if isinstance(native := series.to_native(), pl.Series) and native.dtype == pl.String:
+        return native
     missing = series.is_null().to_numpy()
     if not missing.any():
         return series.to_numpy() if series.dtype.is_integer() else series.to_list()

@@ -27,9 +27,7 @@ def gather(
     if not sources.is_file(source):
         sheet = source if isinstance(source, Sheet) else read_frame(source)
         return Batch([sheet], sheet.source)
-    given = [
-        sources.named(each) for each in (source if isinstance(source, list | tuple) else [source])
-    ]
+    documents, whole = find_documents(source, warn, rated=rated)
     empty: list[str] = []
 
     def opened(found: list[Document], *, alone: bool = False) -> Iterator[Sheet]:
@@ -46,19 +44,27 @@ def gather(
             else:
                 yield from _worksheets(inside, document, layout, is_usable, rated=rated)
 
-    documents: dict[tuple[str, ...], Document] = {}
-    for each in given:
-        found = [each] if isinstance(each, Document) else sources.in_folder(each)
-        found = found if isinstance(each, Document) else _wanted(found, warn, rated=rated)
-        documents |= {document.parts: document for document in found}
-    sheets = list(opened(list(documents.values()), alone=len(documents) == 1))
-    names = [repr(str(each)) if isinstance(each, Path) else each.source for each in given]
-    whole = names[0] + (f" with {counted(len(names) - 1, 'other file')}" if names[1:] else "")
+    sheets = list(opened(documents, alone=len(documents) == 1))
     if not sheets:
         raise InputError(f"Every file in {whole} is empty. Check the path.")
     if empty:
         warn(f"Skipped {counted(len(empty), 'empty file')}, the first {empty[0]}.")
     return Batch(sheets, sheets[0].source if len(sheets) == 1 else whole)
+
+
+def find_documents(source: Any, warn: Warn, *, rated: bool) -> tuple[list[Document], str]:
+    """The files behind some paths or a stream, not yet opened, and how messages name them all."""
+    given = [
+        sources.named(each) for each in (source if isinstance(source, list | tuple) else [source])
+    ]
+    documents: dict[tuple[str, ...], Document] = {}
+    for each in given:
+        found = [each] if isinstance(each, Document) else sources.in_folder(each)
+        found = found if isinstance(each, Document) else _wanted(found, warn, rated=rated)
+        documents |= {document.parts: document for document in found}
+    names = [repr(str(each)) if isinstance(each, Path) else each.source for each in given]
+    whole = names[0] + (f" with {counted(len(names) - 1, 'other file')}" if names[1:] else "")
+    return list(documents.values()), whole
 
 
 def _wanted(documents: list[Document], warn: Warn, *, rated: bool) -> list[Document]:

@@ -1,6 +1,6 @@
 """Works out the layout of an input, and gives it as one table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -84,25 +84,46 @@ def _export(batch: Batch, layout: Layout, warn: Warn) -> Table | None:
 
 
 def _tables(batch: Batch, layout: Layout, classes: Sequence[Name] | None, warn: Warn) -> Table:
-    tables, by_file = [], []
-    for sheet, name in zip(batch.sheets, batch.names, strict=True):
-        several = len(batch.sheets) > 1
-        if layout.layout == "files" or (several and _is_one_raters(sheet, layout)):
-            table = long.read_long(sheet, _OF_ONE_RATER, layout)
-            frame = table.columns.with_columns(rater=pl.lit(name))
-            tables.append(table._replace(columns=frame, kinds={**table.kinds, "rater": str}))
-            by_file.append(name)
-        else:
-            tables.append(_plain(sheet, layout, classes, warn))
-    table = _stacked(batch, tables)
-    if 0 < len(by_file) < len(tables):
+    several = len(batch.sheets) > 1
+    found = [
+        sheet_table(sheet, name, layout, classes, warn, several=several)
+        for sheet, name in zip(batch.sheets, batch.names, strict=True)
+    ]
+    table = _stacked(batch, [table for table, _ in found])
+    by_file = [name for name, (_, own) in zip(batch.names, found, strict=True) if own]
+    return table._replace(took=with_file_raters(table.took, by_file, len(found), warn))
+
+
+def sheet_table(
+    sheet: Sheet,
+    name: str,
+    layout: Layout,
+    classes: Sequence[Name] | None,
+    warn: Warn,
+    *,
+    several: bool,
+) -> tuple[Table, bool]:
+    """One sheet, perhaps of `several`, and whether all of it is by the rater of that `name`."""
+    if layout.layout == "files" or (several and _is_one_raters(sheet, layout)):
+        table = long.read_long(sheet, _OF_ONE_RATER, layout)
+        frame = table.columns.with_columns(rater=pl.lit(name))
+        return table._replace(columns=frame, kinds={**table.kinds, "rater": str}), True
+    return _plain(sheet, layout, classes, warn), False
+
+
+def with_file_raters(took: str, by_file: Sequence[str], files: int, warn: Warn) -> str:
+    """How so many `files` were read, where those `by_file` are each a rater."""
+    if 0 < len(by_file) < files:
         warn(f"Some files have no rater column, and each is taken as a rater: {quoted(by_file)}.")
     elif by_file:
-        took = (
-            f"{table.took}; each of {counted(len(by_file), 'file')} is a rater: {quoted(by_file)}"
-        )
-        return table._replace(took=took)
-    return table
+        return f"{took}; each of {counted(len(by_file), 'file')} is a rater: {quoted(by_file)}"
+    return took
+
+
+def all_ways(took: Iterable[str]) -> str:
+    """How several tables were read, from how each was."""
+    ways = dict.fromkeys(took)
+    return "; and ".join([*ways][:3]) + ("; and more" if len(ways) > 3 else "")
 
 
 def _is_one_raters(sheet: Sheet, layout: Layout) -> bool:
@@ -137,7 +158,6 @@ def _stacked(batch: Batch, tables: list[Table]) -> Table:
         table.columns.with_columns(pl.col("row") + batch.first_row(number))
         for number, table in enumerate(tables)
     ]
-    ways = dict.fromkeys(table.took for table in tables)
-    took = "; and ".join([*ways][:3]) + ("; and more" if len(ways) > 3 else "")
+    took = all_ways(table.took for table in tables)
     joined = pl.concat(frames, how="diagonal")
     return tables[0]._replace(columns=joined, source=batch.source, place=batch.place, took=took)

@@ -1,8 +1,7 @@
 """Turns a table of ratings into `Ratings`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -10,15 +9,21 @@ import polars as pl
 from dicast import limits
 from dicast.errors import InputError, counted, quoted, require_choice
 from dicast.io import probabilities, spelling
+from dicast.io.distinct import Distinct
 from dicast.io.gaps import warn_of_markers
 from dicast.io.layout import Layout
 from dicast.io.opening import open_ratings
-from dicast.io.sheet import as_text, is_blank
-from dicast.io.table import Table, Warn, restore
-from dicast.numerics.arrays import Codes
-from dicast.ratings import Name, Ratings
+from dicast.io.repeats import Repeats as Repeats
+from dicast.io.repeats import settle_repeats, warn_of_repeats
+from dicast.io.sheet import as_text, is_blank, may_be_blank
+from dicast.io.table import Kind, Table, Warn, restore
+from dicast.numerics.arrays import Codes, Integers
+from dicast.parted import Rows
+from dicast.pieces import each, using_threads
+from dicast.ratings import BLOCK_SIZE, UNKNOWN, Name, Ratings
 
-Repeats = Literal["dedupe", "keep", "first", "last"]
+Blanks = Mapping[str, tuple[int, int]]
+"""For each role that some rows lack, how many do, and the first one's `row`."""
 
 _TEXT_KEPT = 300  # characters of each item's text
 
@@ -38,27 +43,37 @@ def code_ratings(
         require_choice("repeats", repeats, get_args(Repeats))
     table = probabilities.with_likeliest(table)
     rows = complete_rows(table, warn)
-    item, items = spelling.code_ids(rows["item"])
-    rater, raters = spelling.code_ids(rows["rater"])
-    answer, class_names = _code_labels(table, rows, classes, warn)
-    _check_size(table.source, len(items), len(class_names))
-    coded = pl.DataFrame({"item": item, "rater": rater, "answer": answer})
+    with using_threads(min(pl.thread_pool_size(), 1 + len(rows) // BLOCK_SIZE)):
+        ids, who, labels = each(Distinct.of, [rows[role] for role in ("item", "rater", "label")])
+    item_codes, items = spelling.code_spellings(ids.texts)
+    rater_codes, raters = spelling.code_spellings(who.texts)
+    spelled, kind = choose_classes(table, labels.texts, labels.counts(), classes, warn)
+    answer = spelling.find_labels(labels.texts, spelled)[labels.code]
+    if (answer < 0).any():
+        raise undeclared(table, rows, answer, spelled)
+    class_names = restore(spelled, kind)
+    check_size(table.source, len(items), len(class_names))
     soft = probabilities.soft_ratings(
         table._replace(columns=rows), answer, [str(name) for name in class_names]
     )
-    kept = _settle_repeats(
-        coded.with_row_index("row"), repeats, lambda i, r: (items[i], raters[r]), warn
+    coded = Rows(item_codes[ids.code], rater_codes[who.code], answer, soft)
+    del ids, who, labels
+    kept, repeated = settle_repeats(coded, (len(items), len(raters), len(class_names)), repeats)
+    warn_of_repeats(repeated, items, raters, warn)
+    if len(item_codes) > len(items):
+        item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
+    return Ratings(
+        restore(items, table.kinds["item"]),
+        restore(raters, table.kinds["rater"]),
+        class_names,
+        **kept._asdict(),
+        gold=np.full(len(items), UNKNOWN, np.int32),
+        appearance=item_codes.astype(np.int64),
+        texts=item_texts(rows, coded.item, len(items)),
     )
-    ratings = Ratings.of(
-        (kept["item"].to_numpy(), kept["rater"].to_numpy(), kept["answer"].to_numpy()),
-        (restore(items, table.kinds["item"]), restore(raters, table.kinds["rater"]), class_names),
-        appearance=coded["item"].unique(maintain_order=True).to_numpy().astype(np.int64),
-        soft=None if soft is None else soft[kept["row"].to_numpy()],
-    )
-    return replace(ratings, texts=_texts(rows, item, len(items)))
 
 
-def _texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
+def item_texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
     """The start of the first text that each item has."""
     if "text" not in rows.columns:
         return None
@@ -71,7 +86,7 @@ def _texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
     )
 
 
-def _check_size(source: str, items: int, classes: int) -> None:
+def check_size(source: str, items: int, classes: int) -> None:
     if classes > limits.CLASSES or items * classes > limits.LABEL_ENTRIES:
         raise InputError(
             f"{source} has {counted(items, 'item')} and {classes:,} classes. The limits are "
@@ -82,57 +97,72 @@ def _check_size(source: str, items: int, classes: int) -> None:
 
 def complete_rows(table: Table, warn: Warn) -> pl.DataFrame:
     """The rows that have a label. Each of them must say what it labels."""
-    blank = {role: pl.col(role).str.strip_chars().fill_null("") == "" for role in table.kinds}
-    rows = table.columns.filter(~pl.all_horizontal(blank.values()))
-    unlabelled, rows = rows.filter(blank["label"]), rows.filter(~blank["label"])
-    if rows.is_empty():
-        raise InputError(f"{table.source} has no row with a label. Check that it is the right one.")
-    for role in table.kinds:
-        if len(nameless := rows.filter(blank[role])["row"]):
-            raise InputError(
-                f"{table.source} has {counted(len(nameless), 'row')} with a label but no {role}, "
-                f"the first at {table.place(nameless[0])}. Fill in the {role} or remove the row."
-            )
-    if len(unlabelled):
-        warn(
-            f"{table.source} has {counted(len(unlabelled), 'row')} without a label, the first at "
-            f"{table.place(unlabelled['row'][0])}. Such rows are skipped."
-        )
+    rows, blanks = without_blanks(table)
+    check_blanks(table.source, table.place, len(rows), blanks, warn)
     return rows
 
 
-def _code_labels(
-    table: Table, rows: pl.DataFrame, declared: Sequence[Name] | None, warn: Warn
-) -> tuple[Codes, list[Name]]:
-    if declared is None:
-        named = pl.Series(probabilities.classes_of(table), dtype=pl.String)
-        classes, merged = spelling.merge_labels(rows["label"])
-        if len(named):  # a class may have a column, and be nobody's likeliest
-            unused = named.filter(spelling.find_labels(named, classes) < 0)
-            classes = spelling.in_order(classes + spelling.merge_labels(unused)[0])
-        kind = table.kinds["label"]
-        if len(classes) - len(named) > 20 and len(classes) > 0.6 * len(rows):
+def without_blanks(table: Table) -> tuple[pl.DataFrame, Blanks]:
+    """The rows that have a label. Of the rest, those that are wholly empty are not counted."""
+    if not any(may_be_blank(table.columns[role]) for role in table.kinds):
+        return table.columns, {}
+    blank = {role: is_blank(table.columns[role]) for role in table.kinds}
+    empty = pl.select(pl.all_horizontal(*blank.values())).to_series()
+    lacking = {
+        role: table.columns["row"].filter(column & ~(empty if role == "label" else blank["label"]))
+        for role, column in blank.items()
+    }
+    found = {role: (len(rows), rows[0]) for role, rows in lacking.items() if len(rows)}
+    return table.columns.filter(~blank["label"]), found
+
+
+def check_blanks(
+    source: str, place: Callable[[int], str], labelled: int, blanks: Blanks, warn: Warn
+) -> None:
+    if not labelled:
+        raise InputError(f"{source} has no row with a label. Check that it is the right one.")
+    for role, (count, first) in blanks.items():
+        if role != "label":
             raise InputError(
-                f"{table.source} has {len(classes):,} different labels in {len(rows):,} ratings, "
-                f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
-                "them into classes, choose another label column, or declare the classes."
+                f"{source} has {counted(count, 'row')} with a label but no {role}, "
+                f"the first at {place(first)}. Fill in the {role} or remove the row."
             )
-        warn_of_markers(classes, warn)
-        if merged:
-            warn(
-                "Labels that differ only in case, width, spaces or a full stop count as one class: "
-                f"{'; '.join(quoted(group) for group in merged[:5])}. "
-                "Declare the classes to keep them apart."
-            )
-    else:
-        if isinstance(declared, str):
-            raise InputError(f"classes must be a list, such as {declared.split(',')}.")
+    if "label" in blanks:
+        count, first = blanks["label"]
+        warn(
+            f"{source} has {counted(count, 'row')} without a label, the first at "
+            f"{place(first)}. Such rows are skipped."
+        )
+
+
+def choose_classes(
+    table: Table, labels: pl.Series, times: Integers, declared: Sequence[Name] | None, warn: Warn
+) -> tuple[list[str], Kind]:
+    """From `labels` that each occur so many `times`. The `table`'s rows are not looked at."""
+    if isinstance(declared, str):
+        raise InputError(f"classes must be a list, such as {declared.split(',')}.")
+    if declared is not None:
         texts, kind = as_text(list(declared))
-        classes = texts.fill_null("").to_list()
-    answer = spelling.find_labels(rows["label"], classes)
-    if (answer < 0).any():
-        raise undeclared(table, rows, answer, classes)
-    return answer, restore(classes, kind)
+        return texts.fill_null("").to_list(), kind
+    named, count = pl.Series(probabilities.classes_of(table), dtype=pl.String), int(times.sum())
+    classes, merged = spelling.merge_labels(labels, times)
+    if len(named):  # a class may have a column, and be nobody's likeliest
+        unused = named.filter(spelling.find_labels(named, classes) < 0)
+        classes = spelling.in_order(classes + spelling.merge_labels(unused)[0])
+    if len(classes) - len(named) > 20 and len(classes) > 0.6 * count:
+        raise InputError(
+            f"{table.source} has {len(classes):,} different labels in {count:,} ratings, "
+            f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
+            "them into classes, choose another label column, or declare the classes."
+        )
+    warn_of_markers(classes, warn)
+    if merged:
+        warn(
+            "Labels that differ only in case, width, spaces or a full stop count as one class: "
+            f"{'; '.join(quoted(group) for group in merged[:5])}. "
+            "Declare the classes to keep them apart."
+        )
+    return classes, table.kinds["label"]
 
 
 def undeclared(table: Table, rows: pl.DataFrame, codes: Codes, classes: list[str]) -> InputError:
@@ -142,36 +172,3 @@ def undeclared(table: Table, rows: pl.DataFrame, codes: Codes, classes: list[str
         f"{quoted(strangers['label'].unique(maintain_order=True))}, the first at "
         f"{table.place(strangers['row'][0])}. Correct them, or fit with them declared as classes."
     )
-
-
-def _settle_repeats(
-    coded: pl.DataFrame,
-    repeats: Repeats | None,
-    names: Callable[[int, int], tuple[str, str]],
-    warn: Warn,
-) -> pl.DataFrame:
-    """The ratings that count, where a rater rated an item more than once."""
-    if repeats == "keep":
-        return coded
-    if repeats in ("first", "last"):
-        return coded.unique(["item", "rater"], keep=repeats)
-    distinct = coded.unique(["item", "rater", "answer"], keep="first")
-    if repeats is None:
-        pair = pl.col("item").cast(pl.Int64) * 2**31 + pl.col("rater")
-        same = coded.clear()
-        if len(distinct) < len(coded):
-            same = coded.filter(coded.drop("row").is_duplicated())
-        differing = distinct.filter(pair.is_duplicated())
-        for found, what in ((same, "the same answer, which counts once"), (differing, _DIFFERING)):
-            pairs = found.select("item", "rater").unique().sort("item", "rater")
-            if len(pairs):
-                item, rater = names(*pairs.row(0))
-                warn(
-                    f"In {counted(len(pairs), 'case')} a rater rated an item again with {what}: "
-                    f"for one, {quoted([rater])} on {quoted([item])}. "
-                    "The repeats option (dedupe, keep, first or last) decides this."
-                )
-    return distinct
-
-
-_DIFFERING = "another answer, and all of those answers count"

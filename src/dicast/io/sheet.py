@@ -27,6 +27,7 @@ class Sheet:
     unit: str  # what those numbers count, such as "line"
     parts: tuple[str, ...] = ()  # the path of its file, without the extension; none for a frame
     index: Cells | None = None  # what names the rows, if no column does
+    checked: bool = False  # every column is text that holds no NUL
     _texts: dict[int, tuple[pl.Series, Kind]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -38,7 +39,9 @@ class Sheet:
     def typed(self, at: int) -> tuple[pl.Series, Kind]:
         """A column as text, and what its values were. In a file, all is text."""
         if at not in self._texts:
-            text, kind = as_text(self.fetch(at))
+            cells = self.fetch(at)
+            plain_text = self.checked and isinstance(cells, pl.Series)
+            text, kind = (pl.Series(cells), str) if plain_text else as_text(cells)
             self._texts[at] = text, str if self.parts else kind
         return self._texts[at]
 
@@ -116,3 +119,8 @@ def plain(value: Any) -> Name | None:
 
 def is_blank(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().fill_null("") == ""
+
+
+def may_be_blank(text: pl.Series) -> bool:
+    """Only a text that sorts outside the visible ASCII can be empty, or begin with a space."""
+    return text.has_nulls() or not "!" <= str(text.min()) <= str(text.max()) < "\x7f"

@@ -136,9 +136,9 @@ def _data_files(files: list[Document], source: str) -> list[Document]:
 def _read_file(path: Path) -> bytes:
     source = repr(str(path))
     try:
-        _check_size(path.stat().st_size, source)
+        _check_size(size := path.stat().st_size, source)
         with path.open("rb") as stream:
-            return _drain(stream, source)
+            return _drain(stream, source, size)
     except (FileNotFoundError, ValueError) as error:
         if isinstance(error, InputError):
             raise
@@ -147,10 +147,10 @@ def _read_file(path: Path) -> bytes:
         raise InputError(f"{source} cannot be read: {error.strerror}.") from None
 
 
-def _drain(stream: Any, source: str) -> bytes:
+def _drain(stream: Any, source: str, expected: int = 0) -> bytes:
     """All of a stream, whose size may not be known beforehand."""
     parts, size = [], 0
-    while part := stream.read(_STEP):
+    while part := stream.read(max(expected - size, _STEP)):
         parts.append(part.encode(errors="surrogateescape") if isinstance(part, str) else part)
         _check_size(size := size + len(part), source)
     return b"".join(parts)

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from dicast.errors import InputError, quoted
-from dicast.numerics.arrays import Codes
+from dicast.io.distinct import Distinct
+from dicast.numerics.arrays import Codes, Integers
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)", re.ASCII)
 _SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e[+-]\d\d", re.ASCII)  # as spreadsheets and NumPy write
@@ -24,14 +25,25 @@ def id_key(text: pl.Expr) -> pl.Expr:
 
 def code_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
     """A code for each row, in sorted order of the ids, and each id's shortest spelling."""
-    frame = texts.to_frame("text")
-    spellings = frame.unique().with_columns(
-        code=id_key(pl.col("text")).rank("dense").cast(pl.Int32) - 1
-    )
-    ordered = spellings.sort("code", pl.col("text").str.len_bytes(), "text")
-    names = ordered.unique("code", keep="first", maintain_order=True)["text"].to_list()
-    codes = frame.join(spellings, on="text", how="left", maintain_order="left")["code"]
-    return codes.to_numpy().astype(np.int32), names
+    found = Distinct.of(texts)
+    codes, names = code_spellings(found.texts)
+    return codes[found.code], names
+
+
+def code_spellings(texts: pl.Series) -> tuple[Codes, list[str]]:
+    """As `code_ids`, for texts that all differ."""
+    text = pl.col("text")
+    frame = texts.to_frame("text").with_row_index()
+    if not frame.select(text.str.contains("^[^!-~]|[^ -~]| $").any()).item():  # each is its key
+        frame = frame.sort("text")
+        ranks, names = np.arange(len(frame)), frame["text"]
+    else:
+        frame = frame.with_columns(key=id_key(text)).sort("key", text.str.len_bytes(), "text")
+        opens = frame["key"].ne_missing(frame["key"].shift())
+        ranks, names = opens.cum_sum().to_numpy() - 1, frame["text"].filter(opens)
+    codes = np.empty(len(texts), np.int32)
+    codes[frame["index"].to_numpy()] = ranks
+    return codes, names.to_list()
 
 
 def find_ids(texts: Iterable[str], known: Iterable[object]) -> Codes:
@@ -72,9 +84,17 @@ def as_numbers(classes: Iterable[object]) -> list[float] | None:
     return [float(name) for name in names] if all(map(_NUMBER.fullmatch, names)) else None
 
 
-def merge_labels(texts: pl.Series) -> tuple[list[str], list[list[str]]]:
-    """The classes in order, each under its commonest spelling, and the spellings so merged."""
-    counts = texts.rename("text").value_counts().group_by(id_key(pl.col("text"))).sum()
+def merge_labels(
+    texts: pl.Series, times: Integers | None = None
+) -> tuple[list[str], list[list[str]]]:
+    """The classes in order, each under its commonest spelling, and the spellings so merged.
+
+    Each of the `texts` occurs once, or so many `times`.
+    """
+    given = pl.DataFrame(
+        {"text": texts, "times": np.ones(len(texts), int) if times is None else times}
+    )
+    counts = given.group_by("text").sum().group_by(id_key(pl.col("text"))).sum()
     spellings: dict[str, list[str]] = defaultdict(list)
     for text, _ in sorted(counts.rows(), key=lambda row: (-row[1], len(row[0]), row[0])):
         spellings[label_key(text)].append(text)

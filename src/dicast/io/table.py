@@ -25,7 +25,7 @@ def restore(texts: list[str], kind: Kind) -> list[Name]:
     """Names as the values that they were, so that results join with the caller's own frames."""
     if kind is bool:
         return [text == "True" for text in texts]
-    return [kind(text) for text in texts]
+    return list(texts) if kind is str else [kind(text) for text in texts]
 
 
 def kind_of(name: Name) -> Kind:

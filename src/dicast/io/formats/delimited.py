@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from dicast.errors import InputError
+from dicast.io.formats import regular
 from dicast.io.formats.header import ROWS_SEEN, find_header, is_comment
 from dicast.io.layout import Layout, listed
 from dicast.io.sheet import Sheet
@@ -28,47 +29,37 @@ def read(text: str, document: Document, layout: Layout) -> Sheet:
     # A column that is not ours may hold whole documents.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     above, separator = _sniff(text, headed=layout.header is None)
-    rows = _rows(text, above, separator, source)
-    header = listed(layout.header) if layout.header else next(rows, (0, [""]))[1]
-    width = max((at for at, name in enumerate(header) if name.strip()), default=0) + 1
-    schema = pl.Schema({str(at): pl.String() for at in range(len(header) or 1)})
-    table = None if layout.header else _read_regular(text, above + 1, separator, schema, width)
+    table = None
+    if (first := next(regular.stretches(text, above), None)) is not None:
+        with suppress(InputError):  # of a fault, the careful reading knows more
+            header, width = _header(_rows(text[: first.stop], above, separator, source), layout)
+            table = regular.read(text, above, separator, width) if width == len(header) else None
     if table is None:
+        rows = _rows(text, above, separator, source)
+        header, width = _header(rows, layout)
         table = _read_any(rows, width, len(header), separator, source)
+    elif not layout.header:
+        table = table.slice(1)
     # Files that were joined end to end repeat their header. Numbers that equal it may be data.
     if re.search(r"[^\W\d]", "".join(header)):
-        same = (
-            pl.col(str(at)).str.strip_chars() == name.strip()
-            for at, name in enumerate(header[:width])
-        )
-        table = table.filter(~pl.all_horizontal(islice(same, _COLUMNS_COMPARED)))
+        same = (pl.col(str(at)) == name.strip() for at, name in enumerate(header[:width]))
+        repeated = table.select(pl.all_horizontal(islice(same, _COLUMNS_COMPARED))).to_series()
+        table = table.filter(~repeated) if repeated.any() else table
     return Sheet(
-        [name.strip() for name in _unguarded(pl.Series(header[:width] or [""]))],
+        [name.strip() for name in _unguarded(pl.Series(header[:width] or [""]).str.strip_chars())],
         cache(lambda at: _unguarded(table[str(at)])),
         table["row"],
         source,
         "line",
         (*document.parts[:-1], document.stem),
+        checked=True,
     )
 
 
-def _read_regular(
-    text: str, above: int, separator: str, schema: pl.Schema, width: int
-) -> pl.DataFrame | None:
-    """Polars' much faster reading, for text in which no quote or odd line leaves it any choice."""
-    if '"' in text or "\n#" in text or width < len(schema) or not separator.isascii():
-        return None
-    body = text.split("\n", above)[-1].rstrip("\n") if text.count("\n") >= above else ""
-    lines = body.count("\n") + 1
-    if not body or body.count(separator) != lines * (width - 1):
-        return None
-    try:
-        options: dict[str, Any] = {"has_header": False, "separator": separator, "quote_char": None}
-        table = pl.read_csv((body + "\n").encode(), schema=schema, **options).fill_null("")
-    except pl.exceptions.PolarsError:
-        return None
-    rows = pl.int_range(above + 1, above + lines + 1, eager=True)
-    return table.with_columns(row=rows) if len(table) == lines else None
+def _header(rows: Iterator[tuple[int, list[str]]], layout: Layout) -> tuple[list[str], int]:
+    """The columns' names, and their number up to the last that has one."""
+    header = listed(layout.header) if layout.header else next(rows, (0, [""]))[1]
+    return header, max((at for at, name in enumerate(header) if name.strip()), default=0) + 1
 
 
 def _read_any(
@@ -82,12 +73,14 @@ def _read_any(
                 _fit_to_header(fields, width, columns, f"Line {line} of {source}", separator)
         lines, cells = zip(*chunk, strict=True)
         parts.append(pl.DataFrame([lines, *zip(*cells, strict=True)], schema, orient="col"))
-    return pl.concat(parts, rechunk=True)
+    return pl.concat(parts, rechunk=True).with_columns(pl.exclude("row").str.strip_chars())
 
 
 def _unguarded(text: pl.Series) -> pl.Series:
-    """The column without padding, or the apostrophe that `csv_writer` puts before a formula."""
-    return text.str.strip_chars().str.replace(r"^'('*(?:\s*[=+\-@]|[\t\r]))", "$1")
+    """The column without the apostrophe that `csv_writer` puts before a formula."""
+    if not text.str.starts_with("'").any():
+        return text
+    return text.str.replace(r"^'('*(?:\s*[=+\-@]|[\t\r]))", "$1")
 
 
 def _sniff(text: str, *, headed: bool) -> tuple[int, str]:

@@ -28,7 +28,9 @@ def decode(data: bytes, source: str) -> str:
         if "\0" in text or controls > 0.02 * len(text[:10_000]):
             break
         text = text.replace("\ufeff", "").removesuffix("\x1a")
-        text = re.sub("\r\r?\n|\r", "\n", text) if "\r" in text else text
+        if "\r" in text:
+            text = re.sub("\r\r?\n|\r", "\n", text) if "\r\r" in text else text
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         fenced = text.startswith("```") and _FENCED.fullmatch(text)  # as a chat shows it
         return fenced[1] if fenced else text
     raise InputError(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from dicast.io.columns import EITHER, candidates
@@ -34,6 +35,7 @@ def find_header(rows: Sequence[Row]) -> Header:
     extents = sorted(map(_extent, data))
     extent = extents[len(extents) * 3 // 4]
 
+    @cache
     def merit(at: int) -> tuple[int, bool, bool, bool]:
         row = filled[at]
         cells = sum(bool(cell.strip()) for cell in row)
