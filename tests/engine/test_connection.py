@@ -4,11 +4,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
-from running import MADE, assert_identical, at_call, eventually
-from support import fit_quietly
+from running import MADE, at_call
 
 import dicast
 from dicast.cli import run
@@ -57,7 +55,11 @@ def test_an_unreachable_scheduler_is_a_clear_error(listening, impatient, ratings
 
 
 def test_other_faults_of_the_scheduler_are_named(empty, impatient, monkeypatch):
-    for scheduler, words in ((3, "must be an address"), ("", "with a port"), (empty.address, "no workers")):
+    for scheduler, words in (
+        (3, "must be an address"),
+        ("", "with a port"),
+        (empty.address, "no workers"),
+    ):
         with pytest.raises(dicast.InputError, match=words):
             dicast.fit(MADE.ratings, scheduler=scheduler)
     monkeypatch.setitem(sys.modules, "distributed", None)
@@ -94,8 +96,8 @@ def test_a_lost_cluster_ends_the_wait(lost, empty, monkeypatch):
 def test_tls_is_as_dask_configures_it(tmp_path, impatient):
     def settings(name):
         key, certificate = tmp_path / f"{name}.key", tmp_path / f"{name}.pem"
-        make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=dask -days 1 -keyout".split()
-        subprocess.run([*make, key, "-out", certificate], check=True, capture_output=True)
+        make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=dask"]
+        subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
         own = {"cert": str(certificate), "key": str(key)}
         tls = {"ca-file": str(certificate), "client": own, "worker": own, "scheduler": own}
         named = {f"distributed.comm.tls.{name}": value for name, value in tls.items()}
@@ -111,7 +113,9 @@ def test_tls_is_as_dask_configures_it(tmp_path, impatient):
 
 def test_a_local_cluster_listens_on_loopback_alone(cluster):
     processes = [psutil.Process(each.pid) for each in cluster.workers if each.poll() is None]
-    ports = [port for process in (psutil.Process(), *processes) for port in process.net_connections()]
+    ports = [
+        port for process in (psutil.Process(), *processes) for port in process.net_connections()
+    ]
     assert {port.laddr.ip for port in ports if port.status == "LISTEN"} == {"127.0.0.1"}
 
 

@@ -3,7 +3,6 @@
 import sys
 from functools import partial
 
-import geweke
 import numpy as np
 import pytest
 from running import (
@@ -29,9 +28,9 @@ from dicast.ratings import Ratings
 
 pytest.importorskip("distributed")
 
-from dicast.engine.cluster import shards  # noqa: E402
-from dicast.engine.cluster.parcels import packed  # noqa: E402
-from dicast.engine.cluster.tasks import Cluster  # noqa: E402
+from dicast.engine.cluster import shards
+from dicast.engine.cluster.parcels import packed
+from dicast.engine.cluster.tasks import Cluster
 
 SHORT = {"model": "ibcc", "chains": 2, "sweeps": 12}
 
@@ -67,7 +66,7 @@ def test_a_sharded_fit_is_the_local_one(model, folder, cluster, monkeypatch):
     options = SHORT | {"model": model, "gold": GOLD, "families": [[0, 1]]}
     local = fit_quietly(folder, **options)
     assert len(local._fit.ratings.blocks) == 8
-    monkeypatch.setattr(sources, "_read_file", None)
+    monkeypatch.setattr(sources, "_read_file", lambda _: pytest.fail("The client read a file."))
     assert_identical(fit_quietly(folder, scheduler=cluster.address, **options), local)
 
 
@@ -91,7 +90,7 @@ def test_no_ratings_reach_the_client_and_a_round_brings_only_counts(cluster, tmp
         return values
 
     monkeypatch.setattr(Cluster, "fetch", watched)
-    monkeypatch.setattr(sources, "_read_file", None)
+    monkeypatch.setattr(sources, "_read_file", lambda _: pytest.fail("The client read a file."))
     sizes = []
     for copies in (1, 400):
         ratings = MADE.ratings[np.tile(np.arange(600), copies)]

@@ -38,7 +38,9 @@ def read_both_ways(workers, source, classes=None, repeats=None, layout=None, **k
     sharded = read_on_workers(inputs, Auto(), workers, there.append, progress=False, going_on=False)
     assert isinstance(sharded.ratings, Parted)
     assert (there, sharded.took) == (here, local.took)
-    described = "items raters classes gold appearance family ordered texts edges per_rater per_class"
+    described = (
+        "items raters classes gold appearance family ordered texts edges per_rater per_class"
+    )
     for name in described.split():
         np.testing.assert_equal(getattr(sharded.ratings, name), getattr(local.ratings, name), name)
     np.testing.assert_equal(list(sharded.ratings.blocks), local.ratings.blocks)
@@ -71,7 +73,9 @@ def test_hive_folders_and_wide_files_by_item(workers, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("fault", ["undeclared", "nameless", "damaged"])
 def test_bad_files_give_the_same_errors(fault, workers, tmp_path):
-    rows = UNTIDY.with_columns(pl.col("worker").replace("di", None if fault == "nameless" else "di"))
+    rows = UNTIDY.with_columns(
+        pl.col("worker").replace("di", None if fault == "nameless" else "di")
+    )
     folder = partitioned(rows, tmp_path / "parts")
     if fault == "damaged":
         (folder / "part-3.parquet").write_bytes((folder / "part-3.parquet").read_bytes()[:-9])
@@ -89,7 +93,9 @@ def test_what_cannot_be_sharded_is_read_here_and_says_so(reason, cluster, tmp_pa
     if reason == "probabilities":
         rows = rows.select("item", "rater", p_0=0.9 - 0.8 * pl.col("label"))
         rows = rows.with_columns(p_1=1 - pl.col("p_0"))
-    options |= {"can be sharded": {"model": "majority"}, "features": {"features": FEATURES}}.get(reason, {})
+    options |= {"can be sharded": {"model": "majority"}, "features": {"features": FEATURES}}.get(
+        reason, {}
+    )
     folder = partitioned(rows, tmp_path / "parts")
     with pytest.warns(dicast.DicastWarning) as said:
         result = dicast.fit(folder, scheduler=cluster.address, **options)

@@ -136,7 +136,9 @@ def _read(
     earlier = None if start is None else _earlier(start)
     if run.cluster is not None:
         going_on = earlier is not None
-        read = read_on_workers(inputs, model, run.cluster, warn, progress=run.progress, going_on=going_on)
+        read = read_on_workers(
+            inputs, model, run.cluster, warn, progress=run.progress, going_on=going_on
+        )
         if read is not None:
             return read.ratings, read.took
     stored = None if earlier is None else earlier._fit.ratings

@@ -1,15 +1,12 @@
 """Decides whether a fit on a cluster leaves the ratings on its workers."""
 
-from dataclasses import replace
 from functools import partial
-
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dicast.api.inputs import Inputs, Read
 from dicast.engine.asides import warn_at_once
-from dicast.io import spelling
 from dicast.io.table import Warn
 from dicast.models.base import Model
 from dicast.numerics.arrays import Codes

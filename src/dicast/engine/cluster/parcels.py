@@ -64,11 +64,12 @@ def size_of(value: Any) -> int:
     return 32 if callable(value) or not hasattr(value, "__dict__") else size_of(vars(value))
 
 
-def carry_out(wanted: str, function: bytes, inputs: list[Parcel]) -> Parcel:
+def carry_out(wanted: str, function: bytes, inputs: list[Parcel | bytes]) -> Parcel:
     """Every task. A worker may have joined since the client checked them."""
     if release() != wanted:
         raise InputError(mismatch("A worker", release(), wanted))
-    return Parcel(pickle.loads(function)(*(parcel.value for parcel in inputs)))
+    arguments = (each.value if isinstance(each, Parcel) else each for each in inputs)
+    return Parcel(pickle.loads(function)(*arguments))
 
 
 def mismatch(who: str, theirs: str | None, ours: str) -> str:

@@ -116,13 +116,14 @@ class Shards(Remote[Piece]):
         site = self._site
         with site.lock:
             if self._recipe is not None:
-                steps, inputs, made = _plan([self, *site.noted.values()], len(site.spans))
+                plan = _plan([self, *site.noted.values()])
                 site.noted.clear()
                 # What only a recipe referred to is gone by now, and need not be kept.
-                kept = dict(made)
-                tasks = [
-                    (partial(_work, own, list(kept)), [held[shard] for held in inputs])
-                    for shard, own in enumerate(steps)
+                kept = dict(plan.made)
+                work = partial(_work, plan.steps, list(kept))
+                tasks: list[Task] = [
+                    (work, [packed([own[at] for own in plan.given]), *(held[at] for held in plan.inputs)])
+                    for at in range(len(site.spans))
                 ]
                 futures = site.cluster.submit("round", tasks)
                 for shards in kept.values():
@@ -132,30 +133,37 @@ class Shards(Remote[Piece]):
             return self._held
 
 
-_Step = tuple[int, bytes, list[int | bytes]]  # the serial that it makes, by what, and of what
+class _Step(NamedTuple):
+    serial: int  # of what it makes
+    function: bytes
+    columns: list[int | None]  # their serials, or None for the next one that is given
 
 
-def _plan(
-    wanted: list[Shards[Any]], shards: int
-) -> tuple[list[list[_Step]], list[list[Future]], "weakref.WeakValueDictionary[int, Shards[Any]]"]:
-    """Each shard's steps, the results that they need, and what they make. The recipes go."""
-    made: dict[int, Shards[Any]] = {}
+class _Plan(NamedTuple):
+    steps: list[_Step]
+    given: list[list[bytes]]  # column x shard
+    inputs: list[list[Future]]  # earlier round x shard
+    made: "weakref.WeakValueDictionary[int, Shards[Any]]"
+
+
+def _plan(wanted: list[Shards[Any]]) -> _Plan:
+    """For the `wanted`, and all that they need and is not yet made. It takes their recipes away."""
+    plan = _Plan([], [], [], weakref.WeakValueDictionary())
     recipes: dict[int, _Recipe] = {}
-    inputs: dict[int, list[Future]] = {}
     while wanted:
-        if (recipe := (pieces := wanted.pop())._recipe) is not None:
-            made[pieces._serial], recipes[pieces._serial], pieces._recipe = pieces, recipe, None
-            columns = [column for column in recipe.columns if isinstance(column, Shards)]
-            inputs |= {id(column._held): column._held for column in columns if column._held}
-            wanted += columns
-    steps: list[list[_Step]] = [
-        [
-            (serial, function, [c._serial if isinstance(c, Shards) else c[shard] for c in given])
-            for serial, (function, given) in sorted(recipes.items())
-        ]
-        for shard in range(shards)
-    ]
-    return steps, list(inputs.values()), weakref.WeakValueDictionary(made)
+        if (recipe := (shards := wanted.pop())._recipe) is None:
+            continue
+        plan.made[shards._serial], recipes[shards._serial], shards._recipe = shards, recipe, None
+        for column in recipe.columns:
+            if isinstance(column, Shards) and not column._held:
+                wanted.append(column)
+            elif isinstance(column, Shards) and not any(column._held is held for held in plan.inputs):
+                plan.inputs.append(column._held)
+    for serial, (function, columns) in sorted(recipes.items()):
+        serials = [column._serial if isinstance(column, Shards) else None for column in columns]
+        plan.steps.append(_Step(serial, function, serials))
+        plan.given.extend(column for column in columns if isinstance(column, list))
+    return plan
 
 
 _Held = dict[int, list[Any]]
@@ -165,11 +173,12 @@ def _first(serial: int, make: Callable[..., list[Any]], *inputs: Any) -> _Held:
     return {serial: make(*inputs)}
 
 
-def _work(steps: list[_Step], kept: list[int], *inputs: _Held) -> _Held:
+def _work(steps: list[_Step], kept: list[int], own: bytes, *inputs: _Held) -> _Held:
     held = {serial: pieces for found in inputs for serial, pieces in found.items()}
-    for serial, function, columns in steps:
-        given = [held[at] if isinstance(at, int) else pickle.loads(at) for at in columns]
-        held[serial] = list(map(pickle.loads(function), *given))
+    given = map(pickle.loads, pickle.loads(own))
+    for serial, function, serials in steps:
+        columns = [next(given) if at is None else held[at] for at in serials]
+        held[serial] = list(map(pickle.loads(function), *columns))
     return {serial: held[serial] for serial in kept}
 
 

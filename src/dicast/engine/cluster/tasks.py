@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 Future = Any
 """Dask's handle on a task's result, which stays on a worker."""
 Task = tuple[Callable[..., Any], Sequence[Future]]
-"""A function, and the results that are its arguments."""
+"""A function, and its arguments: other tasks' results, or bytes."""
 
 PATIENCE_SECONDS = 30.0  # for a worker to come back, when none is left
 _WATCH_SECONDS = 1.0
@@ -46,7 +46,10 @@ class Cluster:
 
     def submit(self, name: str, tasks: Sequence[Task]) -> list[Future]:
         """Each task runs near its arguments, and again if its worker is lost."""
-        functions = [packed(function) for function, _ in tasks]
+        # A function that tasks share goes to the scheduler once.
+        distinct = {id(function): function for function, _ in tasks}
+        packs = {key: packed(function) for key, function in distinct.items()}
+        functions = [packs[id(function)] for function, _ in tasks]
         inputs = [list(futures) for _, futures in tasks]
         releases = [release()] * len(tasks)
         start = partial(self._client.map, carry_out, releases, functions, inputs)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from dicast.errors import InputError
@@ -55,7 +54,9 @@ def read_files(
     tables, frames = [], []
     for file in files:
         sheet = _sheet(file, layout)
-        table, own = sheet_table(sheet, file.name, layout, classes, warnings.append, several=several)
+        table, own = sheet_table(
+            sheet, file.name, layout, classes, warnings.append, several=several
+        )
         if probabilities.classes_of(table):
             raise UnshardableError("the ratings have probabilities")
         frames.append(table.columns.with_columns(pl.col("row") + file.first_row))

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from dicast.engine.cluster.tasks import Cluster, Future
+from dicast.engine.cluster.tasks import Cluster
 from dicast.errors import require_choice
 from dicast.io import sources, spelling
 from dicast.io.batch import Batch
@@ -49,7 +49,7 @@ def read_shards(
     repeats: Repeats | None,
     warn: Warn,
 ) -> tuple[Table, Parted]:
-    """As `open_ratings` and `code_ratings`, of a `source` that `is_partitioned`. The table is empty.
+    """As `open_ratings` and `code_ratings`, if `source` `is_partitioned`. The table is empty.
 
     Raises:
         UnshardableError: Before any warning.
@@ -70,7 +70,9 @@ def read_shards(
     labels = labels.group_by("label", maintain_order=True).agg(pl.first("row"), pl.sum("times"))
     count = int(labels["times"].sum())
     check_blanks(table.source, table.place, count, _blanks(notes), warn)
-    spelled, kind = choose_classes(table, labels["label"], labels["times"].to_numpy(), classes, warn)
+    spelled, kind = choose_classes(
+        table, labels["label"], labels["times"].to_numpy(), classes, warn
+    )
     if ((answers := spelling.find_labels(labels["label"], spelled)) < 0).any():
         raise undeclared(table, labels, answers, spelled)
     who = pl.concat(note.raters for note in notes).unique()

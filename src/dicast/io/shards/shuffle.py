@@ -43,7 +43,9 @@ class Shuffled(NamedTuple):
     repeated: dict[str, Repeated]
 
 
-def shuffled(cluster: Cluster, contents: Sequence[Future], items: Future, coding: Coding) -> Shuffled:
+def shuffled(
+    cluster: Cluster, contents: Sequence[Future], items: Future, coding: Coding
+) -> Shuffled:
     count = max(len(cluster.slots), coding.rows // _BUCKET_SIZE)
     bounds = np.unique(np.linspace(0, coding.shape[0], count + 1).astype(np.int64))
     deal = partial(_dealt, coding, bounds)
@@ -72,15 +74,12 @@ def _dealt(coding: Coding, bounds: np.ndarray, content: Content, items: Lookup) 
     if not len(ids.code):
         return [Rows(ids.code, who.code, labels.code)] * (len(bounds) - 1)
     codes = items.of(ids.texts)
-    bucket = np.searchsorted(bounds[1:], codes, "right").astype(np.uint16)[ids.code]
+    bucket = np.searchsorted(bounds[1:], codes, "right").astype(np.min_scalar_type(len(bounds)))[ids.code]
     order, ends = np.argsort(bucket, kind="stable"), np.bincount(bucket, minlength=len(bounds) - 1)
-    columns = (
-        codes[ids.code],
-        coding.raters.of(who.texts)[who.code],
-        spelling.find_labels(labels.texts, coding.classes)[labels.code],
-    )
+    item, rater = codes[ids.code], coding.raters.of(who.texts)[who.code]
+    answer = spelling.find_labels(labels.texts, coding.classes)[labels.code]
     hands = np.split(order, ends.cumsum()[:-1])
-    return [Rows(*(column[hand] for column in columns)) for hand in hands]
+    return [Rows(item[hand], rater[hand], answer[hand]) for hand in hands]
 
 
 def _filled(hands: list[Rows]) -> list[bool]:

@@ -1,0 +1,90 @@
+"""Bytes and time of a sharded round, on a real scheduler and two worker processes on loopback.
+
+uv run --extra dask python benchmarks/cluster.py [MILLIONS OF RATINGS ...]
+
+Bytes are all that crosses the loopback interface, so nothing else should use it meanwhile.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+from common import print_table
+
+import dicast
+from dicast.engine import chain, climb
+from dicast.engine.cluster.local import LocalCluster
+from dicast.engine.course import ANCHOR_STEPS
+
+SHAPE, PER_ITEM, FILES = {"raters": 100, "classes": 5}, 10, 8
+MODELS = [dicast.models.DawidSkene(tolerance=0), "ibcc", "pooled", "idbcc", "auto"]
+SWEEPS, SETTLED = ANCHOR_STEPS + 10, 9
+
+
+def write_ratings(folder, count):
+    """In a random order, so that every rating has to be moved to its shard."""
+    made = dicast.simulate("idbcc", items=count // PER_ITEM, per_item=PER_ITEM, **SHAPE)
+    rows = made.ratings.sample(fraction=1, shuffle=True, seed=0)
+    for number in range(FILES):
+        rows.gather_every(FILES, number).write_parquet(folder / f"part-{number}.parquet")
+
+
+def meters():
+    counters = psutil.net_io_counters(pernic=True)
+    return time.perf_counter(), (counters.get("lo") or counters["lo0"]).bytes_sent
+
+
+def rounds(folder, model, **options):
+    """The seconds and bytes of each round of one chain, and of all else in the fit."""
+    marks, advance = [], chain.advance
+
+    def marked(*arguments):
+        marks.append(meters())
+        return advance(*arguments)
+
+    began = meters()
+    with patch.object(chain, "advance", marked), patch.object(climb, "advance", marked):
+        dicast.fit(folder, model=model, chains=1, progress=False, **options)
+    each = np.diff(marks, axis=0)
+    return each[SETTLED:], np.subtract(meters(), began) - each.sum(axis=0)
+
+
+def measure(folder, count, model, address):
+    rounds(folder, model, sweeps=5, scheduler=address)  # to load the machine code
+    sharded, rest = rounds(folder, model, sweeps=SWEEPS, scheduler=address)
+    local, _ = rounds(folder, model, sweeps=SWEEPS, threads=1)
+    (seconds, usual), anchor = np.median(sharded, axis=0), sharded[:, 1].max()
+    return [
+        f"{count:,}",
+        getattr(model, "name", model),
+        f"{usual / 1e3:.0f}",
+        f"{1e3 * seconds:.0f}",
+        f"{1e3 * np.median(local[:, 0]):.0f}",
+        f"{(anchor - usual) * PER_ITEM / count:.0f}",
+        f"{rest[1] / count:.0f}",
+        f"{rest[0]:.1f}",
+    ]
+
+
+def main():
+    warnings.simplefilter("ignore", dicast.DicastWarning)
+    rows = []
+    with LocalCluster() as cluster:
+        address = cluster.start(2)
+        for millions in sys.argv[1:] or (1, 4):
+            count = int(float(millions) * 1e6)
+            with tempfile.TemporaryDirectory() as folder:
+                write_ratings(Path(folder), count)
+                rows += [measure(folder, count, model, address) for model in MODELS]
+    header = ["ratings", "model", "kB a round", "ms a round", "ms on one local thread"]
+    rest = ["anchor: bytes an item", "all else: bytes a rating", "all else: seconds"]
+    print_table([*header, *rest], rows)
+
+
+if __name__ == "__main__":
+    main()
