@@ -16,9 +16,9 @@ from dicast.gp import figures
 from dicast.gp.estimators.base import LatentGaussian
 from dicast.gp.fields import anchors
 from dicast.gp.fields.anchors import Scaling
-from dicast.gp.fields.points import Points
+from dicast.gp.fields.points import OFFSET, Points
 from dicast.gp.kernels import Kernel, Pairs, make_kernel
-from dicast.gp.likelihoods.categorical import Categorical
+from dicast.gp.likelihoods.categorical import MOST_CLASSES, Categorical
 from dicast.gp.likelihoods.ordinal import Ordinal
 from dicast.gp.model import LatentModel
 from dicast.gp.sampler.chains import Plan
@@ -30,8 +30,6 @@ from dicast.posterior import Estimate
 if TYPE_CHECKING:
     pass
 
-MOST_CLASSES = 200
-_OFFSET = 2.0  # the prior's standard deviation of a constant in the latent function
 _NODES = 4  # for each draw, of what the anchors leave open at a new row
 _ENTRIES_AT_ONCE = 20_000_000
 _MOST_ANCHORS, _MOST_METRIC = 5000, 4000
@@ -125,7 +123,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
             name for name, used in zip(self._columns(), self._scaling().used, strict=True) if used
         ]
         placed, whole = (chosen, anchors.anchor_of(rows, chosen)), self.hyper_update == "centred"
-        return Points(make_kernel(self.kernel), rows, placed, columns, _OFFSET, whole=whole)
+        return Points(make_kernel(self.kernel), rows, placed, columns, OFFSET, whole=whole)
 
     def _model(self) -> LatentModel:
         return LatentModel(self._field(), self._likelihood(self._data["codes"]))

@@ -18,6 +18,8 @@ from dicast.gp.fields.triangles import Precision, Triangle, cholesky
 from dicast.gp.kernels import Kernel, Pairs
 from dicast.numerics.arrays import Floats, Integers
 
+OFFSET = 2.0
+"""The prior's standard deviation of a constant in a classifier's latent function."""
 _JITTER, _NEGLIGIBLE = 1e-7, 1e-5  # shares of the mean variance
 _LEADING_SHARE, _FEWEST_ANCHORS = 0.45, 60  # where it pays to look for such a shortcut
 _RUN = 6  # anchors in a row that add nothing, after which all others are checked
@@ -132,8 +134,12 @@ class Points:
 
     def conditional(self, logs: Floats, noise: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
         """The mean and standard deviation at new rows, which `pairs` joins to the anchors."""
-        loadings, left = self._given(self._triangle(logs), logs, pairs)
+        loadings, left = self.loadings(logs, pairs)
         return loadings.T @ noise[: len(loadings)], np.sqrt(np.maximum(left, 0))
+
+    def loadings(self, logs: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Anchor x new row: the loadings on the noise; and each row's variance that is left."""
+        return self._given(self._triangle(logs), logs, pairs)
 
     def _triangle(self, logs: Floats) -> Triangle:
         """Of all the anchors, or of the first few if they fix the others."""
@@ -149,7 +155,6 @@ class Points:
         return Triangle(cholesky(self._covariance(logs, self._among).T, _JITTER * variance))
 
     def _given(self, triangle: Triangle, logs: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
-        """Anchor x row: the loadings on the noise; and each row's variance that is left."""
         loadings = triangle.solve(self._covariance(logs, pairs.part(None, len(triangle.lower))).T)
         prior = self.kernel.diagonal(logs, pairs.first) + self._variance
         return loadings, prior - np.einsum("an,an->n", loadings, loadings)

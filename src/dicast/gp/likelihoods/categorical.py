@@ -6,6 +6,8 @@ from scipy.linalg import helmert
 from dicast.gp.likelihoods.base import Likelihood
 from dicast.numerics.arrays import Floats, Integers
 
+MOST_CLASSES = 200
+
 
 class Categorical(Likelihood):
     """Adding the same to all logits changes nothing, so the values are their contrasts.
@@ -16,12 +18,13 @@ class Categorical(Likelihood):
     def __init__(self, labels: Integers, classes: int) -> None:
         self.outputs, self._labels = classes - 1, labels
         self._contrasts = -helmert(classes) / np.sqrt(2)
-        self._chosen = self._contrasts.T[labels]
+        self.chosen: Floats = self._contrasts.T[labels]
+        """All that the labels add to the gradient."""
 
     def value_and_gradient(self, values: Floats, own: Floats) -> tuple[float, Floats]:
         chances, total = self._softmax(values)
-        height = np.vdot(self._chosen, values) - total.sum()
-        return float(height), self._chosen - (self._contrasts @ chances).T
+        height = np.vdot(self.chosen, values) - total.sum()
+        return float(height), self.chosen - (self._contrasts @ chances).T
 
     def curvature(self, values: Floats, own: Floats) -> Floats:
         """The mean over the outputs."""
@@ -29,6 +32,10 @@ class Categorical(Likelihood):
 
     def probabilities(self, values: Floats, own: Floats) -> Floats:
         return self._softmax(values)[0].T
+
+    def logits(self, values: Floats) -> Floats:
+        """Row x class. Each row sums to zero."""
+        return values @ self._contrasts
 
     def _softmax(self, values: Floats) -> tuple[Floats, Floats]:
         """Class x row, since NumPy is slow along a short last axis; and the log normaliser."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicast.gp.fields.base import Root
+from dicast.gp.fields.base import Factor, Root
 from dicast.gp.likelihoods.base import Likelihood
 from dicast.gp.model import LatentModel
 from dicast.numerics.arrays import Floats
@@ -58,8 +58,8 @@ class Sites(NamedTuple):
 
 
 class Approximation:
-    def __init__(self, root: Root, sites: Sites) -> None:
-        self.root, self.sites, self.factor = root, sites, root.factor(sites.weights)
+    def __init__(self, root: Root, sites: Sites, factor: Factor | None = None) -> None:
+        self.root, self.sites, self.factor = root, sites, factor or root.factor(sites.weights)
         self.log_volume = -sites.values.shape[1] * self.factor.log_determinant
         """The log Jacobian from u to v."""
         pull = self.factor.weights[:, None] * sites.values + sites.gradient

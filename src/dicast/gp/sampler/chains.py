@@ -20,11 +20,12 @@ from dicast.gp.sampler.holding import HOLDINGS, likelihood_alone
 from dicast.gp.sampler.hyper import HyperUpdate
 from dicast.gp.sampler.latent import LatentUpdate
 from dicast.gp.sampler.state import Place, State
+from dicast.mcmc.walker import Walker
 from dicast.numerics.arrays import Floats
 
 Outcome = TypeVar("Outcome")
 
-_WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)  # the last adapts only the step sizes
+WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)  # the last adapts only the step sizes
 _KEPT = 400  # draws of the latent values
 _WORTH_THREADS = 100_000  # entries of the root; below that, chains mostly wait for Python
 
@@ -46,13 +47,18 @@ class Draws(NamedTuple):
 
 
 class Chain:
-    def __init__(self, model: LatentModel, plan: Plan, state: State) -> None:
+    def __init__(self, model: LatentModel, plan: Plan, state: State, walkers: list[Walker] | None = None) -> None:
+        """It goes on with the `walkers` of an earlier chain, if it is given them."""
         self.state = state
         logs, own = map(len, model.split(model.prior.mean))
         self._latent = LatentUpdate(plan.latent, state.noise.size)
         self._hypers = [HyperUpdate(HOLDINGS[plan.hyper], slice(0, logs), 1 + logs // 4)]
         if own:
             self._hypers.append(HyperUpdate(likelihood_alone, slice(logs, logs + own), 1 + own))
+        if walkers is not None:
+            self._latent.walker, *rest = walkers
+            for update in self._hypers:
+                update.walkers = [rest.pop(0) for _ in update.walkers]
         self.walkers = [self._latent.walker, *(w for each in self._hypers for w in each.walkers)]
 
     def sweep(self, adapted: Adaptation, rng: Generator) -> State:
@@ -95,9 +101,9 @@ def sample(model: LatentModel, plan: Plan, run: Run) -> Draws:
         ]
         return on_threads(model, jobs, run, words, len(chains) * sweeps)
 
-    for stage, (begin, end) in enumerate(pairwise(_WINDOWS), 1):
+    for stage, (begin, end) in enumerate(pairwise(WINDOWS), 1):
         if sweeps := round(end * plan.warmup) - round(begin * plan.warmup):
-            words = f"Warming up, part {stage} of {len(_WINDOWS) - 1}"
+            words = f"Warming up, part {stage} of {len(WINDOWS) - 1}"
             seen = each_chain(partial(_explore, adapted), stage, sweeps, words)
             if end < 1:
                 adapted = learned(adapted, seen)
@@ -106,7 +112,7 @@ def sample(model: LatentModel, plan: Plan, run: Run) -> Draws:
     for walker in (walker for chain in chains for walker in chain.walkers):
         walker.settle()
     every = -(-plan.chains * plan.draws // _KEPT)
-    records = each_chain(partial(_record, adapted, every), len(_WINDOWS), plan.draws, "Sampling")
+    records = each_chain(partial(_record, adapted, every), len(WINDOWS), plan.draws, "Sampling")
     hypers, heights, noise = map(np.array, zip(*records, strict=True))
     kept = hypers[:, ::every].reshape(-1, hypers.shape[2])
     return Draws(hypers, heights, kept, np.concatenate(noise), adapted.sites)

@@ -34,6 +34,13 @@ class Place:
     def laplace(self) -> Approximation:
         return towards_mode(self.model, self.near, _NEWTON_STEPS)
 
+    def under(self, model: LatentModel, sites: Sites) -> "Place":
+        """With other data, but the same field and curvature, so that no factor is made again."""
+        place = Place(model, sites, self.logs)
+        near = Approximation(self.root, sites.at_amplitude(self.logs[0]), self.near.factor)
+        vars(place).update(root=self.root, near=near)
+        return place
+
 
 class State(NamedTuple):
     place: Place

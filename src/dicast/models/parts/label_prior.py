@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.chain import Sweep
-from dicast.numerics.arrays import Codes, Floats
-from dicast.ratings import Block, Ratings
+from dicast.numerics.arrays import Codes, Flags, Floats
+from dicast.ratings import UNKNOWN, Block, Ratings
 
 
 class LabelPrior(Protocol):
@@ -46,9 +46,26 @@ class ClassShares:
 
 
 def label_prior_for(ratings: Ratings, *, learned: bool = True) -> LabelPrior:
-    return ClassShares(len(ratings.classes), learned)
+    plain = ClassShares(len(ratings.classes), learned)
+    if ratings.features is None or not learns_from_features(ratings):
+        return plain
+    # Only now, since it needs SciPy, which is slow to import.
+    from dicast.models.parts.feature_prior import Design, FeaturePrior
+
+    return FeaturePrior(plain, Design.of(ratings), ratings.features, informed(ratings))
+
+
+def informed(ratings: Ratings) -> Flags:
+    """The items that have a rating or a gold label."""
+    return np.asarray((np.diff(ratings.start) > 0) | (ratings.gold != UNKNOWN))
+
+
+def learns_from_features(ratings: Ratings) -> bool:
+    if ratings.features is None or len(ratings.classes) < 2:
+        return False
+    return not np.isnan(ratings.features[informed(ratings), 0]).all()
 
 
 def shares_of(state: Any) -> Floats:
     """The class probabilities of an item that has no features, in any label prior's state."""
-    return np.asarray(state)
+    return np.asarray(getattr(state, "shares", state))

@@ -14,7 +14,7 @@ from dicast.engine.chain import Chain, Schedule, State, sample
 from dicast.engine.run import Run
 from dicast.errors import require_between, require_choice
 from dicast.models.base import Model
-from dicast.models.parts.label_prior import LabelPrior, label_prior_for
+from dicast.models.parts.label_prior import ClassShares, LabelPrior, label_prior_for
 from dicast.numerics.arrays import Floats
 from dicast.pieces import each, total, unzipped
 from dicast.posterior import Estimate, LabelProbabilities, Posterior, Variable
@@ -183,4 +183,7 @@ class SampledModel(Model):
         return Schedule.of(run, 4, self.length, self.warmup)
 
     def _label_prior(self, ratings: Ratings) -> LabelPrior:
-        return label_prior_for(ratings, learned=self.class_shares == "learned")
+        learned = self.class_shares == "learned"
+        if "features" not in self.takes:
+            return ClassShares(len(ratings.classes), learned)
+        return label_prior_for(ratings, learned=learned)
