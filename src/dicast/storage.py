@@ -9,15 +9,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dicast import netcdf
 from dicast.diagnostics import Convergence, Mixing
+from dicast.parted import Digested
 from dicast.posterior import Estimate, LabelProbabilities, LatentFeatures, Posterior, Variable
 from dicast.ratings import UNKNOWN, Name, Ratings
 
-FORMAT_VERSION = 2
-"""Version 2 adds the items' features. A fit without them is still written as version 1."""
+FORMAT_VERSION = 3
+"""Version 2 adds the items' features, and 3 a digest in place of the ratings.
+
+A fit is written in the lowest version that holds it.
+"""
 
 _RATINGS = {
     "rating_item": ("item", "rating"),
@@ -51,11 +53,10 @@ class StoredFit(NamedTuple):
 
 
 def write_fit(path: Path, fit: StoredFit) -> None:
-    import h5py
-
     ratings, posterior, about = fit
     with netcdf.writing(path) as file:
-        file.attrs[netcdf.RATERS_VERSION] = 1 if ratings.features is None else FORMAT_VERSION
+        version = 3 if isinstance(ratings, Digested) else 1 if ratings.features is None else 2
+        file.attrs[netcdf.RATERS_VERSION] = version
         file.attrs["about"] = json.dumps(about)
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
@@ -66,21 +67,13 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         file.attrs["reported"] = json.dumps(list(posterior.reported))  # netCDF keeps no order
         axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
         for axis, names in axes.items():
-            file.dimensions[axis] = len(names)
-            texts = np.array([str(name) for name in names], dtype=object)
-            variable = file.create_variable(axis, (axis,), h5py.string_dtype(), data=texts)
-            variable.attrs["python_type"] = type(names[0]).__name__
+            netcdf.add_texts(file, axis, axis, names).attrs["python_type"] = type(names[0]).__name__
         if ratings.texts is not None:
-            texts = np.array(ratings.texts, dtype=object)
-            file.create_variable("item_text", ("item",), h5py.string_dtype(), data=texts)
-        for name, (dimensions, values) in _variables(ratings, posterior).items():
-            for axis, size in zip(dimensions, values.shape, strict=True):
-                if axis not in file.dimensions:
-                    file.dimensions[axis] = size
-            data = values.astype(np.int8) if values.dtype == bool else values
-            packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
-            checked = {"fletcher32": True, **(packing if data.dtype.kind == "i" else {})}
-            file.create_variable(name, dimensions, data=data, **(checked if data.size else {}))
+            netcdf.add_texts(file, "item_text", "item", ratings.texts)
+        for name, variable in _variables(ratings, posterior).items():
+            netcdf.add_array(file, name, *variable)
+        if isinstance(ratings, Digested):
+            ratings.write(file)
 
 
 def _variables(ratings: Ratings, posterior: Posterior) -> dict[str, Variable]:
@@ -122,7 +115,10 @@ def _checked(fit: StoredFit) -> StoredFit:
         (ratings.gold, UNKNOWN, classes),
         (posterior.labels.classes, 0, classes),
     )
-    inside = all(least <= codes.min() and codes.max() < end for codes, least, end in ranges)
+    inside = all(
+        least <= codes.min(initial=least) and codes.max(initial=least) < end
+        for codes, least, end in ranges
+    )
     if not (inside and {"model", "settings", "seed", "repeats"} <= about.keys()):
         raise ValueError("The file's parts do not fit together.")
     return fit
@@ -150,7 +146,7 @@ def _read(file: Any) -> StoredFit:
         columns["texts"] = file["item_text"][...].tolist()
     columns["feature_columns"] = json.loads(file.attrs.get("feature_columns", "null"))
     columns["ordered"] = bool(file.attrs.get("ordered", 0))
-    ratings = Ratings(names("item"), names("rater"), names("class"), **columns)
+    ratings = Digested.read(Ratings(names("item"), names("rater"), names("class"), **columns), file)
     convergence, features = None, None
     if "convergence" in file.attrs:
         verdict = json.loads(file.attrs["convergence"])

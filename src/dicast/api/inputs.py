@@ -129,10 +129,10 @@ def warn_of_featureless(ratings: Ratings, warn: Warn) -> None:
     features, count = ratings.features, len(ratings.items)
     lacking = np.arange(count) if features is None else np.flatnonzero(np.isnan(features[:, 0]))
     if len(lacking):
+        named = quoted((ratings.items[at] for at in lacking[:4].tolist()), 3)
         warn(
             f"There are no features for {len(lacking):,} of {counted(count, 'item')} "
-            f"({quoted((ratings.items[at] for at in lacking[:4].tolist()), 3)}). Such items are labelled from "
-            "their ratings alone."
+            f"({named}). Such items are labelled from their ratings alone."
         )
 
 

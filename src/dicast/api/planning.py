@@ -16,6 +16,7 @@ from dicast.evaluate.market import Market
 from dicast.io import spelling
 from dicast.models.auto.screening import Roster, screen
 from dicast.numerics.arrays import Floats, Integers
+from dicast.parted import require_all
 from dicast.posterior import Posterior
 from dicast.ratings import UNKNOWN, Name, Ratings
 from dicast.storage import StoredFit
@@ -46,6 +47,7 @@ class Wishes(NamedTuple):
 
 def plan(fit: StoredFit, wishes: Wishes, warn: Callable[[str], None]) -> Plan:
     ratings, posterior, _ = fit
+    require_all(ratings, "Planning what to buy next")
     count, run = wishes.ratings, Run(wishes.seed)
     require_whole("count", count, 0)
     if (per_rater := wishes.per_rater) is not None:

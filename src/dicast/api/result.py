@@ -29,6 +29,8 @@ from dicast.io.read import Repeats
 from dicast.io.table import Warn
 from dicast.io.writers import Format
 from dicast.models.base import Model
+from dicast.models.fitting import item_priors
+from dicast.models.parts.label_prior import own_priors
 from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.numerics.arrays import Floats
@@ -45,8 +47,8 @@ Frame = Any
 class Result:
     """What `dicast.fit` and `dicast.load` return. docs/results.md describes every column."""
 
-    def __init__(self, fit: StoredFit, *, pandas: bool = False) -> None:
-        self._fit, self._pandas = fit, pandas
+    def __init__(self, fit: StoredFit, *, pandas: bool = False, threads: int | None = None) -> None:
+        self._fit, self._pandas, self._threads = fit, pandas, threads
 
     @cached_property
     def labels(self) -> Frame:
@@ -61,7 +63,7 @@ class Result:
     @cached_property
     def confusions(self) -> Frame:
         """Each rater's probability of each answer for each true class, with a 90% interval."""
-        return self._frame(tables.confusions_table(*self._fit[:2]))
+        return self._frame(tables.confusions_table(self._fit.ratings, self._findings.digest))
 
     @cached_property
     def class_shares(self) -> Frame:
@@ -215,11 +217,13 @@ class Result:
     def _frame(self, table: pl.DataFrame | None) -> Frame:
         return None if table is None else as_frame(table, pandas=self._pandas)
 
-    def _predict(self, new: Ratings, *, progress: bool) -> Floats:
+    def _predict(self, new: Ratings, *, progress: bool, prior: Floats | None = None) -> Floats:
+        """`prior` is for items that were in the fit, whose own ratings must not count twice."""
         fitted, posterior, about = self._fit
         if not same_columns(new, fitted):
             new = replace(new, features=None, feature_columns=None)
-        query = Query(new, spelling.find_ids(map(str, new.raters), fitted.raters))
+        prior = item_priors(fitted, posterior, new) if prior is None else prior
+        query = Query(new, spelling.find_ids(map(str, new.raters), fitted.raters), prior=prior)
         return self._model.predict(posterior, query, Run(about["seed"], progress=progress)).labels
 
     @cached_property
@@ -228,7 +232,7 @@ class Result:
 
     @cached_property
     def _findings(self) -> Findings:
-        return Findings(self._fit, self._gold_check)
+        return Findings(self._fit, self._gold_check, self._threads)
 
     def _gold_check(self) -> Check | None:
         ratings, posterior, _ = self._fit
@@ -239,10 +243,12 @@ class Result:
         items = ratings.random_gold if random else np.flatnonzero(ratings.gold != UNKNOWN)
         if not len(items):
             return None
-        told = ratings.of_items(items)
+        told, prior = ratings.of_items(items), own_priors(posterior)
         try:
             labels = self._predict(
-                replace(told, gold=np.full_like(told.gold, UNKNOWN)), progress=False
+                replace(told, gold=np.full_like(told.gold, UNKNOWN)),
+                progress=False,
+                prior=None if prior is None else prior[items],
             )
         except InputError:
             return None
@@ -250,7 +256,9 @@ class Result:
 
 
 def write_result(result: Result, folder: Path, kind: Format, warn: Warn, *, report: bool) -> None:
-    save_folder(folder, result._fit, result.summary, kind, result.report if report else None, warn)
+    save_folder(
+        folder, result._findings, result.summary, kind, result.report if report else None, warn
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -6,6 +6,8 @@ from dicast.engine.run import Run
 from dicast.errors import quoted
 from dicast.models.base import Model
 from dicast.models.majority import Majority
+from dicast.models.parts.label_prior import ITEM_PRIOR, learns_from_features
+from dicast.numerics.arrays import Floats
 from dicast.pieces import each
 from dicast.posterior import Posterior
 from dicast.ratings import UNKNOWN, Ratings
@@ -13,10 +15,35 @@ from dicast.ratings import UNKNOWN, Ratings
 
 def fit_model(model: Model, ratings: Ratings, run: Run) -> Posterior:
     model.check(ratings)
+    if "features" in model.takes and learns_from_features(ratings):
+        return _with_features(model, ratings, run)
     posterior = model.fit(ratings, run)
     if nothing_to_compare(ratings):  # a model could overturn a rating only by its prior
         return replace(posterior, labels=Majority().fit(ratings, run).labels)
     return posterior
+
+
+def _with_features(model: Model, ratings: Ratings, run: Run) -> Posterior:
+    # Only now, since these need SciPy, which is slow to import.
+    from threadpoolctl import threadpool_limits
+
+    from dicast.models.parts import similarity
+
+    with threadpool_limits(1):  # sums in BLAS depend on its number of threads
+        posterior = model.fit(ratings, run)
+    if ITEM_PRIOR not in posterior.parameters:  # the model has its own use for features
+        return posterior
+    findings = {**posterior.findings, "features": similarity.describe(ratings, posterior)}
+    return replace(posterior, findings=findings)
+
+
+def item_priors(fitted: Ratings, posterior: Posterior, new: Ratings) -> Floats | None:
+    """`Query.prior` for `new` items."""
+    if new.features is None or ITEM_PRIOR not in posterior.parameters:
+        return None
+    from dicast.models.parts import similarity
+
+    return similarity.priors_at(fitted, posterior, new.features)
 
 
 def nothing_to_compare(ratings: Ratings) -> str | None:

@@ -35,7 +35,7 @@ class Categorical(Likelihood):
 
     def logits(self, values: Floats) -> Floats:
         """Row x class. Each row sums to zero."""
-        return values @ self._contrasts
+        return np.asarray(values @ self._contrasts)
 
     def _softmax(self, values: Floats) -> tuple[Floats, Floats]:
         """Class x row, since NumPy is slow along a short last axis; and the log normaliser."""

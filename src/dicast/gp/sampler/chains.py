@@ -47,7 +47,9 @@ class Draws(NamedTuple):
 
 
 class Chain:
-    def __init__(self, model: LatentModel, plan: Plan, state: State, walkers: list[Walker] | None = None) -> None:
+    def __init__(
+        self, model: LatentModel, plan: Plan, state: State, walkers: list[Walker] | None = None
+    ) -> None:
         """It goes on with the `walkers` of an earlier chain, if it is given them."""
         self.state = state
         logs, own = map(len, model.split(model.prior.mean))

@@ -4,6 +4,7 @@ The process learns from the items that have features and a rating or a gold labe
 have the plain class shares while the chains run.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from dicast.gp.fields.anchors import Scaling
 from dicast.gp.fields.points import OFFSET, Points
 from dicast.gp.kernels import SquaredExponential
 from dicast.gp.likelihoods.categorical import Categorical
+from dicast.gp.moments import Moments
 from dicast.gp.sampler import relabelled
 from dicast.gp.sampler.relabelled import Process
 from dicast.gp.sampler.state import Place
@@ -41,14 +43,20 @@ class Design(NamedTuple):
     def of(cls, ratings: Ratings) -> "Design":
         assert ratings.features is not None
         item = np.flatnonzero(informed(ratings) & ~np.isnan(ratings.features[:, 0]))
-        scaling = Scaling.of(ratings.features[item])
+        rows = ratings.features[item]
+        design = cls(item, *Scaling.of(rows), rows[:0])
         # The anchors are part of the model, so no seed changes them.
         rng = np.random.default_rng(0)
-        chosen = anchors.choose_anchors(scaling(ratings.features[item]), None, rng)
-        return cls(item, *scaling, chosen)
+        return design._replace(anchors=anchors.choose_anchors(design.scaled(rows), None, rng))
 
     def scaled(self, features: Floats) -> Floats:
-        return Scaling(self.centre, self.factor)(features)
+        """Far values are drawn in, or a few heavy-tailed columns would decide all distances."""
+        rows = Scaling(self.centre, self.factor)(features)
+        root = math.sqrt(rows.shape[1])
+        return np.arcsinh(rows * root) / root
+
+    def is_exact(self, features: Floats) -> bool:
+        return anchors.anchor_of(self.scaled(features[self.item]), self.anchors) is not None
 
     def field(self, features: Floats) -> Points:
         """`features` are those of all the items."""
@@ -63,8 +71,7 @@ class Beliefs(NamedTuple):
     shares: Floats
     process: Process | None
     log_probabilities: Floats  # row x class
-    labels: Integers  # row: those that the process was last given
-    updates: int
+    moments: Moments | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +83,7 @@ class FeaturePrior:
 
     def start(self) -> Beliefs:
         none = np.empty((0, self.plain.classes))
-        return Beliefs(self.plain.start(), None, none, np.empty(0, np.int64), 0)
+        return Beliefs(self.plain.start(), None, none, None)
 
     def log_probabilities(self, state: Beliefs, block: Block) -> Floats:
         logs, item = self.plain.log_probabilities(state.shares, block), self.design.item
@@ -100,14 +107,13 @@ class FeaturePrior:
         gap = min(max(round((sweep.warmup / _SHORTEST_WARMUP) ** 0.5), 1), _LONGEST_GAP)
         if sweep.number % gap:
             return state._replace(shares=shares)
-        labels = labels[self.design.item]
-        likelihood = Categorical(labels, classes)
+        likelihood = Categorical(labels[self.design.item], classes)
         before = state.process, self._places.pop(_key(state.process), None)
         warmed = sweep.number / sweep.warmup if sweep.warmup else 1.0
         process, now = relabelled.step(self._field, likelihood, before, warmed, rng)
         self._places[_key(process)] = now.place
         logs = log_softmax(likelihood.logits(now.values))
-        return Beliefs(shares, process, logs, labels, state.updates + 1)
+        return Beliefs(shares, process, logs, Moments.at(now))
 
     @cached_property
     def _field(self) -> Points:

@@ -8,7 +8,12 @@ from numpy.random import Generator
 
 from dicast.engine.chain import Sweep
 from dicast.numerics.arrays import Codes, Flags, Floats
+from dicast.numerics.special import normalised
+from dicast.posterior import Posterior
 from dicast.ratings import UNKNOWN, Block, Ratings
+
+ITEM_PRIOR = "item_prior"
+"""The parameter of a fit with a process that has `Query.prior` for the fit's own items."""
 
 
 class LabelPrior(Protocol):
@@ -53,6 +58,12 @@ def label_prior_for(ratings: Ratings, *, learned: bool = True) -> LabelPrior:
     from dicast.models.parts.feature_prior import Design, FeaturePrior
 
     return FeaturePrior(plain, Design.of(ratings), ratings.features, informed(ratings))
+
+
+def own_priors(posterior: Posterior) -> Floats | None:
+    """`Query.prior` for the fit's own items. It counts none of an item's own ratings."""
+    stored = posterior.parameters.get(ITEM_PRIOR)
+    return None if stored is None else normalised(stored.values.astype(np.float64))
 
 
 def informed(ratings: Ratings) -> Flags:

@@ -12,8 +12,10 @@ import numpy as np
 from dicast import diagnostics
 from dicast.engine.chain import Chain, Schedule, State, sample
 from dicast.engine.run import Run
+from dicast.engine.threads import in_background
 from dicast.errors import require_between, require_choice
 from dicast.models.base import Model
+from dicast.models.parts import stretches
 from dicast.models.parts.label_prior import ClassShares, LabelPrior, label_prior_for
 from dicast.numerics.arrays import Floats
 from dicast.pieces import each, total, unzipped
@@ -33,7 +35,7 @@ def _spaced(kept: int, count: int) -> set[int]:
 class Recorder(ABC):
     """One chain's record. Labels use every sweep, and costlier summaries a thinned few.
 
-    The raters' state must have `log_likelihood` and `accuracy`, and the items' state
+    The raters' state must have `log_likelihood`, `accuracy` and `label_prior`, and the items' state
     `labels` and `label_probabilities`.
     """
 
@@ -50,6 +52,7 @@ class Recorder(ABC):
         self.traces: dict[str, list[float]] = defaultdict(list)
         self.summaries: list[dict[str, Variable]] = []
         self.draws: list[dict[str, Variable]] = []
+        self.process = stretches.Stretches(schedule.kept)
 
     def watch(self, state: State[Any, Any]) -> dict[str, float]:
         """Further quantities on which chains must agree."""
@@ -82,6 +85,7 @@ class Recorder(ABC):
             self.summaries.append({name: value.single() for name, value in summary.items()})
         if self.sweeps in self._store_at:
             self.draws.append(self.store(state))
+        self.process.add(state.raters.label_prior, self.sweeps)
         self.sweeps += 1
 
     def class_shares(self, state: State[Any, Any]) -> Floats:
@@ -122,7 +126,8 @@ class Recorder(ABC):
             parameters={
                 name: Variable(axes, np.concatenate([draw[name].values for draw in draws]))
                 for name, (axes, _) in draws[0].items()
-            },
+            }
+            | stretches.means([record.process for record in records]),
             traces=traces,
             convergence=diagnostics.assess(traces, disputed, first.shape[0]),
             reported=reported,
@@ -174,7 +179,13 @@ class SampledModel(Model):
         entries = max(self._confusion_entries(raters, classes), raters * classes)
         recorder = partial(self.recorder, ratings, schedule, entries)
         records = sample(self._sampler(ratings), ratings.blocks, run, schedule, recorder)
-        return self.recorder.combine(records)
+        posterior = self.recorder.combine(records)
+        if "gp_logs" not in posterior.parameters:
+            return posterior
+        from dicast.models.parts import similarity
+
+        posterior = in_background(partial(similarity.with_item_priors, ratings, posterior), run)
+        return similarity.with_unrated_labelled(ratings, posterior)
 
     @abstractmethod
     def _sampler(self, ratings: Ratings) -> Chain[Any, Any, Any]: ...
