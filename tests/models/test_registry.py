@@ -24,6 +24,7 @@ FEATURES = np.random.default_rng(0).normal(np.eye(3)[MADE[3].truth["truth"]], 0.
 VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
 
 
+SETTLED = {}
 NEURAL_SWEEPS = 20  # these ratings need no more, and each stage of training takes that many
 other_sizes = pytest.mark.usefixtures("neural_only_if_thorough")
 
@@ -67,8 +68,10 @@ def features(model):
 
 @pytest.fixture
 def fit(model, ratings, gold):
+    """Short by default, since most of these tests need no mixing."""
+
     def fit(ratings=ratings, **options):
-        options = {"chains": 3, "sweeps": 60, "gold": gold, **options}
+        options = {"chains": 2, "sweeps": 12, "gold": gold, **options}
         if model.needs_features:
             wide = not isinstance(ratings, pl.DataFrame)
             options.setdefault("features", FEATURES[: len(ratings) if wide else None])
@@ -77,6 +80,14 @@ def fit(model, ratings, gold):
         return fit_quietly(ratings, model=model, **options)
 
     return fit
+
+
+@pytest.fixture
+def settled(model, fit):
+    """A longer fit, which several tests share."""
+    if model not in SETTLED:
+        SETTLED[model] = fit(sweeps=100)
+    return SETTLED[model]
 
 
 def probabilities(labels):
@@ -102,7 +113,7 @@ def test_probabilities_sum_to_one_and_give_the_label(fit):
 
 def test_the_number_of_threads_changes_nothing(fit, monkeypatch):
     monkeypatch.setattr(ratings_module, "BLOCK_SIZE", 200)
-    assert_same(fit(threads=1), fit(threads=3))
+    assert_same(fit(threads=1, chains=3), fit(threads=3, chains=3))
 
 
 def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
@@ -113,7 +124,7 @@ def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
 
 
 def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
-    model, fit, ratings, classes, gold
+    model, fit, settled, ratings, classes, gold
 ):
     renamed = ratings.select(
         item=119 - pl.col("item"),
@@ -121,7 +132,7 @@ def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
         label=(pl.col("label") + 1) % classes,
     )
     gold = gold and {119 - item: (label + 1) % classes for item, label in gold.items()}
-    first, second = (probabilities(fit(sweeps=100, seed=seed).labels) for seed in (0, 1))
+    first, second = (probabilities(each.labels) for each in (settled, fit(sweeps=100, seed=1)))
     known = {"gold": gold, "features": FEATURES[::-1] if model.needs_features else None}
     found = np.roll(probabilities(fit(renamed, sweeps=100, **known).labels), -1, axis=1)
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
@@ -143,12 +154,12 @@ def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, features,
 
 
 @pytest.mark.filterwarnings("ignore:There are no features")
-def test_new_raters_count_as_average_ones(fit, classes):
+def test_new_raters_count_as_average_ones(settled, classes):
     last = classes - 1
     answers = [last] * 3 + [last - 1] * 2
     new = pl.DataFrame({"item": [0, 0, 0, 1, 1], "rater": [90, 91, 92, 90, 91], "label": answers})
     with pytest.warns(dicast.DicastWarning, match="not seen 3 raters"):
-        labels = fit().predict(new)
+        labels = settled.predict(new)
     assert labels["label"].to_list() == [last, last - 1]
     assert labels["confidence"].min() > 0.6
 
@@ -205,7 +216,7 @@ def test_labels_pass_through_where_nothing_checks_them(model, fit, answers, warn
         with pytest.raises(dicast.InputError, match=model.name):
             fit(answers, gold=None)
         return
-    result = fit(answers)
+    result = fit(answers, sweeps=4)
     assert result.labels["label"].to_list() == [next(filter(None, row)) for row in answers]
     assert warning in result.summary["warnings"][0]
 
@@ -228,15 +239,16 @@ def test_many_classes_give_the_top_five(fit, classes, gold):
 def test_a_declared_class_that_nobody_used_is_the_least_likely(fit, ratings, classes):
     if classes == 2:
         ratings, classes = ratings.with_columns(label=0), 1
-    shares = probabilities(fit(ratings, classes=list(range(classes + 1))).labels).mean(axis=0)
+    result = fit(ratings, classes=list(range(classes + 1)), sweeps=60)
+    shares = probabilities(result.labels).mean(axis=0)
     assert shares.sum() == pytest.approx(1)
     assert shares.argmin() == classes
 
 
-def test_it_goes_on_from_a_fit_of_another_model(fit, ratings):
+def test_it_goes_on_from_a_fit_of_another_model(fit, settled, ratings):
     earlier = fit_quietly(ratings[:400], model="majority")
     gap = probabilities(fit(ratings[400:], start=earlier, sweeps=100).labels.sort("item"))
-    gap -= probabilities(fit(sweeps=100).labels)
+    gap -= probabilities(settled.labels)
     assert np.abs(gap).mean() < 0.06
 
 
