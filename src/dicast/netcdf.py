@@ -15,6 +15,7 @@ from dicast.errors import InputError
 RATERS_VERSION, GP_VERSION = "dicast_format_version", "dicast_gp_format_version"
 """The attributes that say which kind of fit a file is, and in which format."""
 _OPENERS = {RATERS_VERSION: "dicast.load", GP_VERSION: "dicast.gp.load"}
+_CHUNK = 2**17  # values
 _MOST_PACKING = 1100  # values for each byte: more than gzip can pack
 
 
@@ -36,7 +37,9 @@ def add_array(file: Any, name: str, axes: Sequence[str], values: np.ndarray) -> 
             file.dimensions[axis] = size
     data = values.astype(np.int8) if values.dtype == bool else values
     packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
-    checked = {"fletcher32": True, **(packing if data.dtype.kind == "i" else {})}
+    count = -(-data.size // _CHUNK)  # HDF5 would choose many more, and be slower
+    chunks = (-(-len(data) // count), *data.shape[1:]) if count > 1 else None
+    checked = {"fletcher32": True, "chunks": chunks, **(packing if data.dtype.kind == "i" else {})}
     file.create_variable(name, axes, data=data, **(checked if data.size else {}))
 
 

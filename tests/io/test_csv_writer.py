@@ -5,6 +5,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dicast.io import csv_writer
 from dicast.io.csv_writer import to_csv
 from dicast.io.gold import known_labels
 from dicast.io.layout import Layout
@@ -25,3 +26,11 @@ def test_what_we_write_we_read_back(tmp_path_factory, texts):
     table = pl.DataFrame({"item": texts, "label": texts[::-1]})
     path.write_text(to_csv(table), encoding="utf-8", newline="")
     assert known_labels(path, Layout(), None, print).columns.drop("row").equals(table)
+
+
+def test_a_file_written_in_pieces_is_the_whole_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_writer, "_CELLS_AT_ONCE", 4)
+    table = pl.DataFrame({"item": ["=a", "b", "é,", "-1", "@"], "right": [True] * 5})
+    for rows in (5, 0):
+        csv_writer.write_csv(table[:rows], tmp_path / "table.csv")
+        assert (tmp_path / "table.csv").read_text("utf-8") == to_csv(table[:rows])

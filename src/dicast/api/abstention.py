@@ -30,7 +30,7 @@ def abstain(fit: StoredFit, accuracy: float, truth: Codes | None) -> Abstention:
     accepted = (confidence >= least) | ~open_items
     right = np.empty(0)
     if truth is not None:
-        marks = Marks.of_labels(posterior.labels.dense(len(ratings.classes)), truth)
+        marks = Marks.of_ranked(posterior.labels, len(ratings.classes), truth)
         right = marks.right[marks.confidence >= least]
     elif "gold_right" in posterior.parameters:
         found = {

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from dicast.api import tables
 from dicast.io.folder import Content, check_folder, is_ours, write_folder
+from dicast.io.memory import give_back_memory
 from dicast.io.table import Warn
 from dicast.io.writers import Format, table_files
 from dicast.netcdf import replace_fit
@@ -32,7 +36,27 @@ def save_folder(
     warn: Warn,
 ) -> None:
     found = source if isinstance(source, Findings) else Findings(source, lambda: None)
-    ratings, posterior, _ = fit = found.fit
+    page = folder / REPORT_FILE
+    if report and os.path.lexists(page) and not is_ours(page, SUMMARY_FILE):
+        warn(f"Wrote no report, since {str(page)!r} is someone else's. Move it to get one.")
+        report = None
+    give_back_memory(len(found.ratings))
+    with ThreadPoolExecutor(1) as aside:
+        if report and found.digest.threads > 1:
+            # Drawing is all Python, and the rest hardly is, so the two can share the cores.
+            report = aside.submit(report).result
+            found.digest.complete()
+            give_back_memory(len(found.ratings))
+        files: dict[str, Content | None] = {
+            **table_files(_tables(found), kind, warn),
+            FIT_FILE: partial(write_fit, fit=found.fit),
+            REPORT_FILE: report and partial(_write_page, report),
+        }
+        write_folder(folder, files, SUMMARY_FILE, summary)
+
+
+def _tables(found: Findings) -> dict[str, pl.DataFrame | None]:
+    ratings, posterior, _ = found.fit
     frames = (
         tables.labels_table(ratings, posterior.labels),
         tables.raters_table(ratings, posterior),
@@ -40,17 +64,11 @@ def save_folder(
         tables.items_table(ratings, posterior),
         tables.membership_table(ratings, posterior),
     )
-    files: dict[str, Content | None] = {
-        **table_files(dict(zip(_TABLES, frames, strict=True)), kind, warn),
-        FIT_FILE: partial(write_fit, fit=fit),
-    }
-    page = folder / REPORT_FILE
-    if report and os.path.lexists(page) and not is_ours(page, SUMMARY_FILE):
-        warn(f"Wrote no report, since {str(page)!r} is someone else's. Move it to get one.")
-        report = None
-    write_folder(
-        folder, {**files, REPORT_FILE: report() if report else None}, SUMMARY_FILE, summary
-    )
+    return dict(zip(_TABLES, frames, strict=True))
+
+
+def _write_page(report: Callable[[], str], path: Path) -> None:
+    path.write_bytes(report().encode(errors="replace"))
 
 
 def save_file(path: Path, fit: StoredFit) -> None:

@@ -13,6 +13,7 @@ from dicast.ratings import Ratings
 
 _MOST_RATERS, _MOST_PAIRS = 1000, 20_000_000  # past these, only the busiest raters are compared
 FEWEST_SHARED = 10
+_ROWS_AT_ONCE = 64
 
 
 def krippendorff_alpha(ratings: Ratings) -> float | None:
@@ -50,10 +51,9 @@ class SharedErrors(NamedTuple):
     """Matrices over some `raters`, each counted on the items that both raters rated."""
 
     raters: Integers  # the busiest first
-    shared: Floats
-    own: Floats  # items on which the first of the two differs from the label
-    both: Floats  # items on which both do
-    by_chance: Floats  # that number, were they independent
+    shared: Codes
+    own: Codes  # items on which the first of the two differs from the label
+    both: Codes  # items on which both do
     correlation: Floats  # NaN where there is too little to go on
 
     @classmethod
@@ -62,8 +62,10 @@ class SharedErrors(NamedTuple):
         while len(raters) >= 8 and total(each(partial(_work, raters), ratings.parts)) > _MOST_PAIRS:
             raters = raters[: len(raters) // 2]
         found = each(partial(_outcomes, raters), ratings.parts, ratings.by_part(label))
+        cells, times = total(found, _together)
         counts = np.zeros(4 * len(raters) ** 2, np.int32)
-        np.put(counts, *total(found, _together))
+        counts[cells] = times
+        del found, cells, times
         # A pair was counted in one order, by whether the first and whether the second was wrong.
         neither, second, first, both = counts.reshape(4, len(raters), len(raters))
         shared = neither + second + first + both
@@ -71,24 +73,32 @@ class SharedErrors(NamedTuple):
         return cls.of_counts(raters, shared + shared.T, first + second.T + both, both)
 
     @classmethod
-    def of_counts(cls, raters: Integers, *counts: np.ndarray) -> "SharedErrors":
-        """From `shared`, `own` and `both`."""
-        shared, own, both = (count.astype(np.float64) for count in counts)
-        by_chance = own * own.T / np.maximum(shared, 1)
-        spread = np.sqrt(by_chance * (shared - own) * (shared - own.T) / np.maximum(shared, 1))
-        known = (shared >= FEWEST_SHARED) & (spread > 0) & ~np.eye(len(raters), dtype=bool)
-        correlation = np.where(known, (both - by_chance) / np.where(known, spread, 1), np.nan)
-        return cls(raters, shared, own, both, by_chance, correlation)
+    def of_counts(cls, raters: Integers, shared: Codes, own: Codes, both: Codes) -> "SharedErrors":
+        correlation = np.empty(shared.shape)
+        for first in range(0, len(raters), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            size, one, other = np.maximum(shared[rows], 1.0), own[rows], own.T[rows]
+            by_chance = one * other.astype(np.float64) / size
+            spread = np.sqrt(by_chance * (size - one) * (size - other) / size)
+            known = (size >= FEWEST_SHARED) & (spread > 0)
+            correlation[rows] = (both[rows] - by_chance) / np.where(known, spread, np.nan)
+        return cls(raters, shared, own, both, correlation)
+
+    def by_chance(self, first: int, second: int) -> float:
+        """The items on which both would be wrong, were they independent."""
+        one, other = int(self.own[first, second]), int(self.own[second, first])
+        return one * other / int(self.shared[first, second])
 
     def clear_pairs(self) -> list[tuple[int, int]]:
         """The pairs whose link is too strong to be the luckiest of so many, the strongest first."""
         from scipy.special import betaln
 
-        first, second = np.nonzero(np.triu(np.isfinite(self.correlation)))
-        tested, linked = len(first), self.correlation[first, second] > 0.1
-        first, second = first[linked], second[linked]
-        shared, both = self.shared[first, second], self.both[first, second]
-        one, other = self.own[first, second], self.own[second, first]
+        tested = np.count_nonzero(np.isfinite(self.correlation)) // 2
+        first, second = np.nonzero(np.triu(self.correlation > 0.1))
+        shared, both, one, other = (
+            counts[first, second].astype(np.float64)
+            for counts in (self.shared, self.both, self.own, self.own.T)
+        )
 
         def log_choose(n: Floats, k: Floats) -> Floats:
             return np.asarray(-np.log1p(n) - betaln(n - k + 1, k + 1))
@@ -116,7 +126,7 @@ def _work(raters: Integers, part: Ratings) -> int:
     return int(np.square(np.bincount(part.item[_compared(raters, part)[0]])).sum())
 
 
-def _outcomes(raters: Integers, part: Ratings, label: Codes) -> tuple[Codes, Integers]:
+def _outcomes(raters: Integers, part: Ratings, label: Codes) -> tuple[Codes, Codes]:
     """The cells of (first wrong, second wrong, first, second) that occur, and how often."""
     rows, place = _compared(raters, part)
     item, size = part.item[rows], len(raters)
@@ -125,12 +135,13 @@ def _outcomes(raters: Integers, part: Ratings, label: Codes) -> tuple[Codes, Int
     cells, at, item = [place[:0]], np.arange(len(item)), np.append(item, -1)
     while len(at := at[item[at + len(cells)] == item[at]]):  # neighbours, then the next but one
         cells.append(as_first[at] + as_second[at + len(cells)])
-    return np.unique(np.concatenate(cells), return_counts=True)
+    found, times = np.unique(np.concatenate(cells), return_counts=True)
+    return found, times.astype(np.int32)
 
 
-def _together(pieces: Sequence[tuple[Codes, Integers]]) -> tuple[Codes, Integers]:
+def _together(pieces: Sequence[tuple[Codes, Codes]]) -> tuple[Codes, Codes]:
     counts = np.zeros(max(cells.max(initial=0) for cells, _ in pieces) + 1, np.int32)
     for cells, times in pieces:
         counts[cells] += times
     found = np.flatnonzero(counts)
-    return found.astype(np.int32), counts[found].astype(np.int64)
+    return found.astype(np.int32), counts[found]

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.numerics.arrays import Codes, Floats
+from dicast.posterior import LabelProbabilities
 from dicast.ratings import UNKNOWN
 
 _FLOOR = 1e-6
 _BINS = 10
 _RESAMPLES = 200
+_AT_ONCE = 2**20
 
 
 class Scores(NamedTuple):
@@ -43,6 +45,16 @@ class Marks(NamedTuple):
         """For items x classes `probabilities`, over the items whose truth is known."""
         item = np.flatnonzero(truth != UNKNOWN).astype(np.int32)
         return cls.of(item, probabilities[item], truth[item])
+
+    @classmethod
+    def of_ranked(cls, labels: LabelProbabilities, classes: int, truth: Codes) -> "Marks":
+        """As `of_labels`, a few items at a time, since items x classes may be huge."""
+        known = np.flatnonzero(truth != UNKNOWN).astype(np.int32)
+        parts = []
+        for item in np.array_split(known, len(known) * classes // _AT_ONCE + 1):
+            own = LabelProbabilities._make(column[item] for column in labels)
+            parts.append(cls.of(item, own.dense(classes), truth[item]))
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def scores(self, weights: np.ndarray | None = None) -> Scores:
         weights = np.ones(len(self.item)) if weights is None else weights

@@ -12,6 +12,7 @@ from dicast.io import probabilities, spelling
 from dicast.io.distinct import Distinct
 from dicast.io.gaps import warn_of_markers
 from dicast.io.layout import Layout
+from dicast.io.memory import give_back_memory
 from dicast.io.opening import open_ratings
 from dicast.io.repeats import Repeats as Repeats
 from dicast.io.repeats import settle_repeats, warn_of_repeats
@@ -62,6 +63,9 @@ def code_ratings(
     warn_of_repeats(repeated, items, raters, warn)
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
+    texts = item_texts(rows, coded.item, len(items))
+    del coded
+    give_back_memory(len(rows))
     return Ratings(
         restore(items, table.kinds["item"]),
         restore(raters, table.kinds["rater"]),
@@ -69,7 +73,7 @@ def code_ratings(
         **kept._asdict(),
         gold=np.full(len(items), UNKNOWN, np.int32),
         appearance=item_codes.astype(np.int64),
-        texts=item_texts(rows, coded.item, len(items)),
+        texts=texts,
     )
 
 

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal, get_args
 
 import polars as pl
 
 from dicast.errors import require_choice
-from dicast.io.csv_writer import to_csv
+from dicast.io.csv_writer import write_csv
+from dicast.io.folder import Content
 from dicast.io.table import Warn
 
 Format = Literal["csv", "parquet", "xlsx"]
@@ -19,10 +21,10 @@ _EXACT_IN_EXCEL = 10**15
 
 def table_files(
     tables: Mapping[str, pl.DataFrame | None], kind: Format, warn: Warn
-) -> dict[str, str | bytes | None]:
+) -> dict[str, Content | None]:
     """A file for each table, and None for each that an earlier run may have left in its place."""
     require_choice("format", kind, FORMATS)
-    files: dict[str, str | bytes | None] = {}
+    files: dict[str, Content | None] = {}
     for name, table in tables.items():
         files |= dict.fromkeys(f"{name}.{each}" for each in FORMATS)
         if table is None:
@@ -33,7 +35,7 @@ def table_files(
         elif kind == "xlsx" and _fits_a_sheet(table):
             files[f"{name}.xlsx"] = _workbook(name, table)
         else:
-            files[f"{name}.csv"] = to_csv(table)
+            files[f"{name}.csv"] = partial(write_csv, table)
             if kind == "xlsx":
                 warn(f"The table {name} is too large for Excel, and is written as {name}.csv.")
     return files

@@ -4,6 +4,7 @@ Each is worked out once, when it is first needed. A fit whose ratings stay on a 
 of them out at once, and keeps them in place of the ratings.
 """
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, partial, wraps
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from dicast.numerics.arrays import Codes, Floats, Integers
 from dicast.parted import Digested, Rows
 from dicast.pieces import each, total, using_threads
 from dicast.posterior import LabelProbabilities
-from dicast.ratings import UNKNOWN, Ratings
+from dicast.ratings import BLOCK_SIZE, UNKNOWN, Ratings
 
 Found = TypeVar("Found")
 
@@ -28,10 +29,15 @@ _PAIRS = ("shared", "own", "both")
 
 
 def _once(work: Callable[["Digest"], Found]) -> cached_property[Found]:
+    lock = threading.Lock()
+
     @wraps(work)
     def on_threads(digest: "Digest") -> Found:
-        with using_threads(digest.threads):
-            return work(digest)
+        with lock, using_threads(digest.threads):
+            if work.__name__ not in vars(digest):  # or another thread was first
+                vars(digest)[work.__name__] = work(digest)
+            found: Found = vars(digest)[work.__name__]
+        return found
 
     return cached_property(on_threads)
 
@@ -75,6 +81,10 @@ class Digest:
     def _label(self) -> Codes:
         return np.ascontiguousarray(self._labels.classes[:, 0])
 
+    def complete(self) -> None:
+        """Work out now what the page will ask for."""
+        _ = self.overturned, self.guessing, self.confusions, self.shared_errors
+
     def kept(self, items: Integers) -> Digested:
         """All of this, and the ratings of some `items`, which are in ascending order."""
         ratings, errors = self._ratings, self.shared_errors
@@ -86,7 +96,7 @@ class Digest:
             "compared_code_rater": (("compared",), errors.raters),
         }
         for name in _PAIRS:
-            arrays[name] = ("compared", "compared_with"), getattr(errors, name).astype(np.int64)
+            arrays[name] = ("compared", "compared_with"), getattr(errors, name)
         for name, values in zip(_CONFUSIONS, self.confusions, strict=True):
             arrays[f"confusion_{name}"] = ("confusion_entry",), values
         own = ratings.of_items(items)
@@ -96,7 +106,8 @@ class Digest:
 
 
 def digest_of(ratings: Ratings, labels: LabelProbabilities, threads: int | None = None) -> Digest:
-    digest = Digest(ratings, labels, Run(threads=threads).workers)
+    useful = 1 + len(ratings) // BLOCK_SIZE
+    digest = Digest(ratings, labels, min(Run(threads=threads).workers, useful))
     if isinstance(ratings, Digested):
         kept = {name: values for name, (_, values) in ratings.digest.items()}
         pairs = (kept[name] for name in _PAIRS)

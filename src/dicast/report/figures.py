@@ -131,6 +131,7 @@ def traces(found: Findings) -> "Figure":
         each.set_title(name.replace("_", " "), fontsize=10, color=INK, loc="left")
         each.set_xlabel("iteration" if name == "objective" else "draw")
         each.locator_params(nbins=4)
+        each.ticklabel_format(axis="y", style="plain", useOffset=False)  # the title is in its way
     for each in axes[len(shown) :]:
         each.remove()
     return figure

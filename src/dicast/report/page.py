@@ -7,7 +7,7 @@ import base64
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from dicast.errors import counted
 from dicast.plotting import shortened
 from dicast.report import figures
 from dicast.report.findings import SETTLED, Findings
+from dicast.report.margins import placed
 from dicast.report.verdict import judge
 
 if TYPE_CHECKING:
@@ -30,13 +31,15 @@ _MATRIX_CLASSES, _MISTAKES = 12, 5  # past the first, a rater's commonest mistak
 
 
 def render(found: Findings, summary: Mapping[str, Any]) -> str:
+    # First what needs no pass over the ratings, since another thread may be making those.
+    template, images = _template(), {name: _image(draw) for name, draw in _figures(found)}
     ranks = np.empty_like(found.ranking)
     ranks[found.ranking] = np.arange(1, len(ranks) + 1)
     rater = partial(_rater, found, ranks)
     judged = not found.unchecked
     # The first few matrices are open on the page, so the worst problems belong among them.
     matrices = dict.fromkeys([*found.featured_raters(6), *found.featured_raters(_MATRICES)])
-    return _template().render(
+    return template.render(
         summary=summary,
         verdict=judge(found),
         judged=judged,
@@ -51,7 +54,7 @@ def render(found: Findings, summary: Mapping[str, Any]) -> str:
         overturned=[_item(found, code) for code in found.surest_overturned],
         overturned_count=len(found.overturned),
         features=_features(found, summary),
-        figures={name: _image(draw) for name, draw in _figures(found).items()},
+        figures=images,
     )
 
 
@@ -75,20 +78,19 @@ def _template() -> "Template":
     return environment.from_string(page, {"style": style})
 
 
-def _figures(found: Findings) -> dict[str, Callable[[], "Figure"]]:
-    drawn = {"confidence": partial(figures.confidence, found)}
+def _figures(found: Findings) -> Iterator[tuple[str, Callable[[], "Figure"]]]:
+    yield "confidence", lambda: placed(figures.confidence(found))
+    if found.posterior.traces:
+        yield "traces", lambda: placed(figures.traces(found))
     if not found.unchecked:
-        drawn["raters"] = partial(figures.raters, found)
+        yield "raters", lambda: placed(figures.raters(found))
         known = np.isfinite(found.digest.shared_errors.correlation[:20, :20])
         if len(known) > 2 and known.mean() > 0.25:
-            drawn["shared_errors"] = partial(figures.shared_errors, found)
+            yield "shared_errors", partial(figures.shared_errors, found)
     if (features := found.posterior.features) is not None and len(features.positive):
-        drawn["features"] = partial(figures.latent_features, found, features)
+        yield "features", partial(figures.latent_features, found, features)
     if found.check is not None:
-        drawn["reliability"] = partial(figures.reliability, found.check)
-    if found.posterior.traces:
-        drawn["traces"] = partial(figures.traces, found)
-    return dict(drawn)
+        yield "reliability", partial(figures.reliability, found.check)
 
 
 def _image(draw: Callable[[], "Figure"]) -> str:
@@ -131,7 +133,8 @@ def _pairs(found: Findings) -> list[dict[str, Any]]:
     return [
         {
             "names": [found.ratings.raters[errors.raters[each]] for each in pair],
-            **{name: getattr(errors, name)[pair] for name in errors._fields[1:]},
+            **{name: getattr(errors, name)[pair] for name in ("shared", "both", "correlation")},
+            "by_chance": errors.by_chance(*pair),
         }
         for pair in found.linked[:_PAIRS]
     ]
