@@ -18,7 +18,7 @@ FEATURES = (
     np.random.default_rng(0).normal(MADE.truth.sort("item")["truth"].to_numpy(), 1, (3, 120)).T
 )
 EVERY_MODEL = [
-    *(name for name, kind in MODELS.items() if not getattr(kind, "needs_features", False)),
+    *(name for name, kind in MODELS.items() if not kind.needs_features),
     pytest.param(IdBCC(interactions=True, concentration=0.2), id="interactions"),
     pytest.param(IdBCC.paper(), id="paper"),
 ]

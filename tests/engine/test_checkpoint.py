@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import pytest
-from running import EVERY_MODEL, GOLD, MADE, assert_identical, at_call, eventually, in_blocks
+from running import EVERY_MODEL, FEATURES, GOLD, MADE, assert_identical, at_call, eventually, in_blocks
 from support import fit_quietly
 
 import dicast
@@ -65,6 +65,16 @@ def test_a_resumed_fit_is_the_unbroken_one_on_any_threads(model, cut_short, fold
     assert_identical(resumed, unbroken)
     assert 0 < next(sweeps) <= needed - writes
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("model", ["auto", pytest.param("idbcc", marks=pytest.mark.thorough)])
+def test_a_fit_with_features_resumes_too(model, cut_short, folder):
+    options = {"model": model, "features": FEATURES, "chains": 2, "sweeps": 10}
+    cut_short(12, **options)  # in the warm-up of the second chain
+    cut_short(5, resume=True, **options)
+    resumed = fit_quietly(MADE.ratings, checkpoint=folder, resume=True, **options)
+    assert "features" in resumed.summary
+    assert_identical(resumed, fit_quietly(MADE.ratings, **options))
 
 
 def test_a_quick_fit_writes_nothing_and_resuming_nothing_is_said(folder, monkeypatch):

@@ -97,7 +97,9 @@ def test_tls_is_as_dask_configures_it(tmp_path, impatient):
     def settings(name):
         key, certificate = tmp_path / f"{name}.key", tmp_path / f"{name}.pem"
         make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=dask"]
-        subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        subprocess.run(
+            [*make, "-keyout", key, "-out", certificate], check=True, capture_output=True
+        )
         own = {"cert": str(certificate), "key": str(key)}
         tls = {"ca-file": str(certificate), "client": own, "worker": own, "scheduler": own}
         named = {f"distributed.comm.tls.{name}": value for name, value in tls.items()}

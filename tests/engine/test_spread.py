@@ -6,6 +6,7 @@ import sys
 import pytest
 from running import (
     EVERY_MODEL,
+    FEATURES,
     GOLD,
     MADE,
     assert_identical,
@@ -47,6 +48,14 @@ def test_spread_chains_give_the_local_result(model, cluster, monkeypatch):
     local = fit_quietly(MADE.ratings, **options)
     nothing_here(monkeypatch)
     assert_identical(fit_quietly(MADE.ratings, scheduler=cluster.address, **options), local)
+
+
+def test_so_do_chains_with_features(cluster, monkeypatch):
+    monkeypatch.setattr(legs, "LEG_SECONDS", 0.005)
+    local = fit_quietly(MADE.ratings, features=FEATURES, **SHORT)
+    nothing_here(monkeypatch)
+    spread = fit_quietly(MADE.ratings, features=FEATURES, scheduler=cluster.address, **SHORT)
+    assert_identical(spread, local)
 
 
 @pytest.mark.parametrize("truth", [None, MADE.truth], ids=["folds", "truth"])

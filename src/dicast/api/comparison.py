@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import narwhals as nw
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
@@ -83,7 +84,8 @@ def compare(
             else:
                 trial = Trial(coded, known, None)
             able = list(_able(chosen, coded, notices.add))
-        outcomes = trial.of(able, replace(run, cluster=cluster))
+        with threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
+            outcomes = trial.of(able, replace(run, cluster=cluster))
     table = _table(outcomes, by, run, "held_out_" if truth is None else "")
     return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
 

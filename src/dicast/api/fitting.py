@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
+from threadpoolctl import threadpool_limits
 
 from dicast._version import VERSION
 from dicast.api.inputs import Inputs, ignored
@@ -108,7 +109,7 @@ def fit(
         if kept is not None:
             effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]
             kept.begin(coded, chosen.name, chosen.settings(), int(seed), effort)
-        with notices:
+        with notices, threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
             posterior = fit_model(chosen, coded, run)
             coded = digested(coded, posterior)
             notices.messages += posterior.warnings
@@ -127,7 +128,7 @@ def fit(
     pandas = nw.dependencies.is_pandas_dataframe(ratings)
     if kept is not None and isinstance(checkpoint, str | os.PathLike):  # or else the caller will
         kept.remove()
-    return Result(StoredFit(coded, posterior, about), pandas=pandas)
+    return Result(StoredFit(coded, posterior, about), pandas=pandas, threads=threads)
 
 
 def _read(

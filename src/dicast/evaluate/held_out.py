@@ -10,6 +10,7 @@ from dicast.engine.run import Run
 from dicast.errors import InputError
 from dicast.evaluate.scores import Marks
 from dicast.models.base import Model
+from dicast.models.parts.label_prior import own_priors
 from dicast.models.parts.prediction import Asked, Query
 from dicast.numerics.arrays import Codes, Integers, offsets
 from dicast.posterior import Posterior
@@ -45,7 +46,8 @@ class Split(NamedTuple):
 
     def mark(self, model: Model, posterior: Posterior, run: Run) -> Marks:
         """How well a fit of `training` forecasts the held-out answers."""
-        answers = model.predict(posterior, self.query, run).answers
+        query = self.query._replace(prior=own_priors(posterior))
+        answers = model.predict(posterior, query, run).answers
         return Marks.of(self.query.asked.item, answers, self.answer)
 
 

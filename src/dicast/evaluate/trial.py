@@ -93,7 +93,7 @@ _rehearsed: set[Model] = set()  # in this worker
 
 def _rehearse(model: Model, run: Run) -> None:
     """A tiny fit, so that compiling and importing are not timed."""
-    if getattr(model, "needs_features", False):  # JAX compiles anew for each size
+    if model.needs_features:  # JAX compiles anew for each size
         return
     item, rater = np.indices((4, 3)).reshape(2, -1)
     tiny = Ratings.of((item, rater, item * rater % 2), (range(4), range(3), range(2)))

@@ -6,12 +6,15 @@ arrays may be read-only or differently ordered, which changes the compiled code 
 
 import io
 import pickle
+import sys
+from functools import cache
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped,import-not-found,unused-ignore]
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dicast.engine.release import release
 from dicast.engine.trees import in_memory_order
@@ -69,7 +72,15 @@ def carry_out(wanted: str, function: bytes, inputs: list[Parcel | bytes]) -> Par
     if release() != wanted:
         raise InputError(mismatch("A worker", release(), wanted))
     arguments = (each.value if isinstance(each, Parcel) else each for each in inputs)
-    return Parcel(pickle.loads(function)(*arguments))
+    task = pickle.loads(function)
+    _limit_threads(len(sys.modules))
+    return Parcel(task(*arguments))
+
+
+@cache
+def _limit_threads(modules: int) -> None:
+    """Sums in BLAS depend on its number of threads. Any import may bring another copy of it."""
+    threadpool_limits(1)
 
 
 def mismatch(who: str, theirs: str | None, ours: str) -> str:

@@ -122,7 +122,13 @@ class Shards(Remote[Piece]):
                 kept = dict(plan.made)
                 work = partial(_work, plan.steps, list(kept))
                 tasks: list[Task] = [
-                    (work, [packed([own[at] for own in plan.given]), *(held[at] for held in plan.inputs)])
+                    (
+                        work,
+                        [
+                            packed([own[at] for own in plan.given]),
+                            *(held[at] for held in plan.inputs),
+                        ],
+                    )
                     for at in range(len(site.spans))
                 ]
                 futures = site.cluster.submit("round", tasks)
@@ -157,7 +163,9 @@ def _plan(wanted: list[Shards[Any]]) -> _Plan:
         for column in recipe.columns:
             if isinstance(column, Shards) and not column._held:
                 wanted.append(column)
-            elif isinstance(column, Shards) and not any(column._held is held for held in plan.inputs):
+            elif isinstance(column, Shards) and not any(
+                column._held is held for held in plan.inputs
+            ):
                 plan.inputs.append(column._held)
     for serial, (function, columns) in sorted(recipes.items()):
         serials = [column._serial if isinstance(column, Shards) else None for column in columns]

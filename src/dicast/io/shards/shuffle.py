@@ -74,7 +74,9 @@ def _dealt(coding: Coding, bounds: np.ndarray, content: Content, items: Lookup) 
     if not len(ids.code):
         return [Rows(ids.code, who.code, labels.code)] * (len(bounds) - 1)
     codes = items.of(ids.texts)
-    bucket = np.searchsorted(bounds[1:], codes, "right").astype(np.min_scalar_type(len(bounds)))[ids.code]
+    bucket = np.searchsorted(bounds[1:], codes, "right").astype(np.min_scalar_type(len(bounds)))[
+        ids.code
+    ]
     order, ends = np.argsort(bucket, kind="stable"), np.bincount(bucket, minlength=len(bounds) - 1)
     item, rater = codes[ids.code], coding.raters.of(who.texts)[who.code]
     answer = spelling.find_labels(labels.texts, coding.classes)[labels.code]
