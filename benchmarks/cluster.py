@@ -2,9 +2,11 @@
 
 uv run --extra dask python benchmarks/cluster.py [MILLIONS OF RATINGS ...]
 
-Bytes are all that crosses the loopback interface, so nothing else should use it meanwhile.
+It needs Linux. Bytes are all that crosses the loopback interface, so nothing else should use that.
 """
 
+import logging
+import re
 import sys
 import tempfile
 import time
@@ -14,16 +16,15 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
-from common import print_table
+from common import on_all_cores, print_table
 
 import dicast
-from dicast.engine import chain, climb
+from dicast.engine import chain, climb, course
 from dicast.engine.cluster.local import LocalCluster
-from dicast.engine.course import ANCHOR_STEPS
 
 SHAPE, PER_ITEM, FILES = {"raters": 100, "classes": 5}, 10, 8
 MODELS = [dicast.models.DawidSkene(tolerance=0), "ibcc", "pooled", "idbcc", "auto"]
-SWEEPS, SETTLED = ANCHOR_STEPS + 10, 9
+SWEEPS, SETTLED = course.ANCHOR_STEPS + 10, 9
 
 
 def write_ratings(folder, count):
@@ -35,8 +36,7 @@ def write_ratings(folder, count):
 
 
 def meters():
-    counters = psutil.net_io_counters(pernic=True)
-    return time.perf_counter(), (counters.get("lo") or counters["lo0"]).bytes_sent
+    return time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
 def rounds(folder, model, **options):
@@ -55,25 +55,33 @@ def rounds(folder, model, **options):
 
 
 def measure(folder, count, model, address):
-    rounds(folder, model, sweeps=5, scheduler=address)  # to load the machine code
     sharded, rest = rounds(folder, model, sweeps=SWEEPS, scheduler=address)
     local, _ = rounds(folder, model, sweeps=SWEEPS, threads=1)
-    (seconds, usual), anchor = np.median(sharded, axis=0), sharded[:, 1].max()
+    (seconds, usual), anchor = np.median(sharded, axis=0), np.sort(sharded[:, 1])[-2:].sum()
     return [
         f"{count:,}",
         getattr(model, "name", model),
         f"{usual / 1e3:.0f}",
         f"{1e3 * seconds:.0f}",
         f"{1e3 * np.median(local[:, 0]):.0f}",
-        f"{(anchor - usual) * PER_ITEM / count:.0f}",
+        f"{(anchor - 2 * usual) * PER_ITEM / count:.0f}",
         f"{rest[1] / count:.0f}",
-        f"{rest[0]:.1f}",
     ]
+
+
+def client_peak(folder, address):
+    """Of a fit by auto with its four chains and an anchor, in a process that is only the client."""
+    warnings.simplefilter("ignore", dicast.DicastWarning)
+    with patch.object(course, "ANCHOR_STEPS", 8):
+        dicast.fit(folder, sweeps=10, scheduler=address, progress=False)
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 def main():
     warnings.simplefilter("ignore", dicast.DicastWarning)
-    rows = []
+    logging.disable(logging.INFO)
+    rows, peaks = [], []
     with LocalCluster() as cluster:
         address = cluster.start(2)
         for millions in sys.argv[1:] or (1, 4):
@@ -81,9 +89,12 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 write_ratings(Path(folder), count)
                 rows += [measure(folder, count, model, address) for model in MODELS]
+                (peak,) = on_all_cores(client_peak, [(folder, address)]).values()
+                peaks.append([f"{count // PER_ITEM:,}", f"{peak / 1e6:.0f}"])
     header = ["ratings", "model", "kB a round", "ms a round", "ms on one local thread"]
-    rest = ["anchor: bytes an item", "all else: bytes a rating", "all else: seconds"]
+    rest = ["anchor: bytes an item", "all else: bytes a rating"]
     print_table([*header, *rest], rows)
+    print_table(["items", "the client's peak, MB"], peaks)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,16 @@ import sys
 import warnings
 
 import pytest
-from running import EVERY_MODEL, FEATURES, GOLD, MADE, assert_identical, at_call, eventually, in_blocks
+from running import (
+    EVERY_MODEL,
+    FEATURES,
+    GOLD,
+    MADE,
+    assert_identical,
+    at_call,
+    eventually,
+    in_blocks,
+)
 from support import fit_quietly
 
 import dicast

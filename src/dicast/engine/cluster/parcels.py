@@ -7,9 +7,9 @@ arrays may be read-only or differently ordered, which changes the compiled code 
 import io
 import pickle
 import sys
-from functools import cache
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped,import-not-found,unused-ignore]
