@@ -10,7 +10,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any, TypeVar
 
 Piece = TypeVar("Piece")
@@ -56,14 +55,20 @@ def each(function: Callable[..., Other], *columns: Sequence[Any]) -> Sequence[Ot
 
 
 def added(pieces: Sequence[Any]) -> Any:
-    """The sum of numbers or arrays, or of tuples of them place by place."""
-    if not isinstance(pieces[0], tuple):
-        return reduce(operator.add, pieces)
-    return getattr(pieces[0], "_make", tuple)(map(added, zip(*pieces, strict=True)))
+    """The sum of numbers or arrays, or of tuples of them place by place.
+
+    It goes in pairs, so that adding aligned runs of a power of two first changes no rounding.
+    """
+    if isinstance(pieces[0], tuple):
+        return getattr(pieces[0], "_make", tuple)(map(added, zip(*pieces, strict=True)))
+    if len(pieces) == 1:
+        return pieces[0]
+    half = 1 << (len(pieces) - 1).bit_length() - 1
+    return added(pieces[:half]) + added(pieces[half:])
 
 
 def total(pieces: Sequence[Piece], add: Callable[[Sequence[Piece]], Piece] = added) -> Piece:
-    """`add` of all the pieces. It may be given some neighbours first, and then their sums."""
+    """`add` of all the pieces. It may be given aligned runs first, and must give the same."""
     return pieces.total(add) if isinstance(pieces, Remote) else add(pieces)
 
 

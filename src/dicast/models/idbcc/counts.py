@@ -11,9 +11,11 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.models.idbcc.state import NONE, Items, columns_of
-from dicast.numerics.arrays import Codes, Flags, Floats, Integers, offsets
-from dicast.numerics.compile import compiled
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers
+from dicast.numerics.compile import compiled, inner
 from dicast.ratings import Block
+
+_GRAIN = 2.0**-20  # of the evidence, so that its sum is the same in any order
 
 
 class Cells(NamedTuple):
@@ -23,12 +25,12 @@ class Cells(NamedTuple):
     membership: Flags  # group x feature
     start: Integers  # rater m's cells are start[m]:start[m + 1]
     group: Codes  # of each cell
-    total: Integers  # ratings in each cell
-    wrong: Integers  # mistakes in each cell
+    total: Codes  # ratings in each cell
+    wrong: Codes  # mistakes in each cell
     mistake_start: Integers  # rater m's wrong answers are mistake_start[m]:mistake_start[m + 1]
     mistake_group: Codes
     mistake_answer: Codes
-    mistake_total: Integers
+    mistake_total: Codes
     scale: Floats = np.empty(0)  # of the odds of a mistake in each cell, if features interact
 
 
@@ -52,14 +54,18 @@ def count_block(
     block: Block, items: Items, evidence: float, labels: Floats, rng: Generator
 ) -> Counts:
     group, first = _group(items.labels, items.membership)
-    once = np.empty(0, np.int64)
-    entries = _Entries(block.rater_start, block.rated_item, group, block.rated_answer, once)
-    classes = items.label_probabilities.shape[1]
-    cells = _tally_cells(items.labels[first], items.membership[first], entries, classes)
-    size, member = _choose_members(items.membership, rng.random(len(items.serial)))
+    classes, raters = items.label_probabilities.shape[1], len(block.rater_start) - 1
+    cells, room = _empty(
+        items.labels[first], items.membership[first], raters, len(block.rater), classes
+    )
+    _tally_ratings(block, group, cells, room)
+    size = np.bincount(group, minlength=len(first)) @ cells.membership
+    member = _find_members(items.membership, (rng.random(len(size)) * size).astype(np.int64))
     wait = np.where(size > 0, rng.standard_exponential(len(size)) / np.maximum(size, 1), np.inf)
     anchor = np.where(size > 0, block.first + member, NONE)
-    return Counts(cells, items.serial, size, anchor, wait, evidence, labels)
+    return Counts(
+        _trimmed(cells), items.serial, size, anchor, wait, round(evidence / _GRAIN) * _GRAIN, labels
+    )
 
 
 def add_counts(parts: Sequence[Counts], classes: int) -> Counts:
@@ -88,49 +94,58 @@ def add_counts(parts: Sequence[Counts], classes: int) -> Counts:
 def _add_cells(parts: Sequence[Cells], membership: Flags, classes: int) -> Cells:
     labels = np.concatenate([part.label for part in parts])
     renumbered, first = _group(labels, membership)
-    raters = np.arange(len(parts[0].start) - 1, dtype=np.int32)
-    rows, base = [], 0
-    for part in parts:
-        # A mistake is entered once under its answer and taken once from the right answer's total.
-        cell_rater = np.repeat(raters, np.diff(part.start))
-        rater = np.repeat(raters, np.diff(part.mistake_start))
-        group, wrong = base + part.group, base + part.mistake_group
-        rows.append((cell_rater, group, part.label[part.group], part.total))
-        rows.append((rater, wrong, part.mistake_answer, part.mistake_total))
-        rows.append((rater, wrong, part.label[part.mistake_group], -part.mistake_total))
-        base += len(part.label)
-    rater, group, answer, total = (np.concatenate(column) for column in zip(*rows, strict=True))
-    order = np.argsort(rater, kind="stable")
-    start = offsets(rater, len(raters))
-    entries = _Entries(start, group[order], renumbered, answer[order], total[order])
-    return _tally_cells(labels[first], membership[first], entries, classes)
-
-
-class _Entries(NamedTuple):
-    """Answers sorted by rater. Entry i is for the group `group[source[i]]`."""
-
-    start: Integers
-    source: Codes
-    group: Codes
-    answer: Codes
-    weight: Integers  # empty where every entry counts once
-
-
-def _tally_cells(label: Codes, membership: Flags, entries: _Entries, classes: int) -> Cells:
-    room, raters = len(entries.answer) + 1, len(entries.start)
-    cells = Cells(
-        label,
-        membership,
-        np.zeros(raters, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, np.int64),
-        np.empty(room, np.int64),
-        np.zeros(raters, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty(room, np.int64),
+    size = sum(len(part.group) + len(part.mistake_group) for part in parts)
+    cells, room = _empty(labels[first], membership[first], len(parts[0].start) - 1, size, classes)
+    groups = np.split(renumbered, np.cumsum([len(part.label) for part in parts[:-1]]))
+    by_part = [
+        (
+            part.start,
+            own[part.group],
+            part.total,
+            part.mistake_start,
+            own[part.mistake_group],
+            part.mistake_answer,
+            part.mistake_total,
+        )
+        for part, own in zip(parts, groups, strict=True)
+    ]
+    start, group, total, mistake_start, *mistakes = zip(*by_part, strict=True)
+    _tally_cells(
+        _end_to_end(start, group, total), _end_to_end(mistake_start, *mistakes), cells, room
     )
-    _tally(entries, cells, np.zeros((len(label), classes), np.int64), np.zeros(len(label), bool))
+    return _trimmed(cells)
+
+
+def _end_to_end(starts: Sequence[Integers], *columns: Sequence[Codes]) -> tuple[Integers, Codes]:
+    """Part x rater: where their rows start; and all the parts' columns."""
+    before = np.cumsum([0, *(start[-1] for start in starts[:-1])])
+    joined = np.empty((len(columns), before[-1] + starts[-1][-1]), np.int32)
+    for column, out in zip(columns, joined, strict=True):
+        np.concatenate(column, out=out)
+    return np.array(starts) + before[:, None], joined
+
+
+class _Room(NamedTuple):
+    """One rater's tallies by group. They are all zero between raters."""
+
+    total: Codes
+    wrong: Codes
+    mistakes: Codes  # group x answer
+
+
+def _empty(
+    label: Codes, membership: Flags, raters: int, size: int, classes: int
+) -> tuple[Cells, _Room]:
+    start, mistake_start = np.zeros((2, raters + 1), np.int64)
+    group, total, wrong, *rest = (np.empty(size + 1, np.int32) for _ in range(6))
+    cells = Cells(
+        label, membership, start, group, total, wrong, mistake_start, rest[0], rest[1], rest[2]
+    )
+    total, wrong = np.zeros((2, len(label)), np.int32)
+    return cells, _Room(total, wrong, np.zeros((len(label), classes), np.int32))
+
+
+def _trimmed(cells: Cells) -> Cells:
     used, wrong = cells.start[-1], cells.mistake_start[-1]
     return cells._replace(
         group=cells.group[:used],
@@ -143,32 +158,69 @@ def _tally_cells(label: Codes, membership: Flags, entries: _Entries, classes: in
 
 
 @compiled
-def _tally(entries: _Entries, cells: Cells, table: Integers, met: Flags) -> None:
-    """Fill `cells`. `table` and `met` are room for one rater, and are all zero between raters.
+def _tally_ratings(block: Block, group_of: Codes, cells: Cells, room: _Room) -> None:
+    used = wrong = np.uint64(0)
+    for rater in range(block.rater_start.size - 1):
+        for row in range(
+            np.uint64(block.rater_start[rater]), np.uint64(block.rater_start[rater + 1])
+        ):
+            group, answer = group_of[np.uint32(block.rated_item[row])], block.rated_answer[row]
+            used = _add_ratings(cells, room, used, group, 1)
+            wrong = _add_mistakes(
+                cells, room, wrong, group, answer, int(answer != cells.label[np.uint32(group)])
+            )
+        _close(cells, room, rater, used, wrong)
 
-    Each candidate is written to the next free place, which moves on only if it is wanted. That
-    avoids branches that no processor could predict.
-    """
-    used, wrong = 0, 0
-    for rater in range(entries.start.size - 1):
-        for row in range(entries.start[rater], entries.start[rater + 1]):
-            group = entries.group[entries.source[row]]
-            table[group, entries.answer[row]] += entries.weight[row] if entries.weight.size else 1
-            cells.group[used] = group
-            used += 1 - int(met[group])
-            met[group] = True
-        for cell in range(cells.start[rater], used):
-            group, total = cells.group[cell], 0
-            right = table[group, cells.label[group]]
-            for answer in range(table.shape[1]):
-                count = table[group, answer]
-                cells.mistake_group[wrong], cells.mistake_answer[wrong] = group, answer
-                cells.mistake_total[wrong] = count
-                wrong += int(count > 0) * int(answer != cells.label[group])
-                total += count
-                table[group, answer] = 0
-            cells.total[cell], cells.wrong[cell], met[group] = total, total - right, False
-        cells.start[rater + 1], cells.mistake_start[rater + 1] = used, wrong
+
+@compiled
+def _tally_cells(
+    ratings: tuple[Integers, Codes], mistakes: tuple[Integers, Codes], cells: Cells, room: _Room
+) -> None:
+    used = wrong = np.uint64(0)
+    for rater in range(cells.start.size - 1):
+        for part in range(len(ratings[0])):
+            start, rows = ratings
+            for row in range(np.uint64(start[part, rater]), np.uint64(start[part, rater + 1])):
+                used = _add_ratings(cells, room, used, rows[0, row], rows[1, row])
+            start, rows = mistakes
+            for row in range(np.uint64(start[part, rater]), np.uint64(start[part, rater + 1])):
+                wrong = _add_mistakes(cells, room, wrong, rows[0, row], rows[1, row], rows[2, row])
+        _close(cells, room, rater, used, wrong)
+
+
+# Each candidate is written to the next free place, which moves on only if it is new. That avoids
+# branches that no processor could predict.
+
+
+@inner
+def _add_ratings(cells: Cells, room: _Room, place: np.uint64, group: int, count: int) -> np.uint64:
+    before = room.total[np.uint32(group)]
+    cells.group[place], room.total[np.uint32(group)] = group, before + count
+    return place + np.uint64(before == 0)
+
+
+@inner
+def _add_mistakes(
+    cells: Cells, room: _Room, place: np.uint64, group: int, answer: int, count: int
+) -> np.uint64:
+    before = room.mistakes[np.uint32(group), np.uint32(answer)]
+    cells.mistake_group[place], cells.mistake_answer[place] = group, answer
+    room.mistakes[np.uint32(group), np.uint32(answer)] = before + count
+    room.wrong[np.uint32(group)] += count
+    return place + np.uint64((before == 0) & (count > 0))
+
+
+@inner
+def _close(cells: Cells, room: _Room, rater: int, used: np.uint64, wrong: np.uint64) -> None:
+    """Move the rater's tallies from `room` to their cells."""
+    for cell in range(np.uint64(cells.start[rater]), used):
+        group = np.uint32(cells.group[cell])
+        cells.total[cell], cells.wrong[cell] = room.total[group], room.wrong[group]
+        room.total[group] = room.wrong[group] = 0
+    for row in range(np.uint64(cells.mistake_start[rater]), wrong):
+        at = np.uint32(cells.mistake_group[row]), np.uint32(cells.mistake_answer[row])
+        cells.mistake_total[row], room.mistakes[at] = room.mistakes[at], 0
+    cells.start[rater + 1], cells.mistake_start[rater + 1] = used, wrong
 
 
 @compiled
@@ -180,33 +232,33 @@ def _group(labels: Codes, membership: Flags) -> tuple[Codes, Integers]:
     for row in range(rows):
         group[row] = labels[row]
         groups = max(groups, labels[row] + 1)
-    # Each feature splits the groups so far in two. One pass more numbers them when there is none.
-    for feature in range(max(features, 1)):
-        split = np.empty(2 * groups, np.int32)
-        for half in range(split.size):
-            split[half] = NONE
+    # A few features at a time split the groups so far. Without any, one pass numbers them.
+    for begin in range(0, max(features, 1), 6):
+        bits = min(features - begin, 6)
+        split = np.empty(groups << bits, np.int32)
+        for place in range(split.size):
+            split[place] = NONE
         groups = 0
         for row in range(rows):
-            half = 2 * group[row] + (int(membership[row, feature]) if features else 0)
-            if split[half] == NONE:
-                split[half], first[groups] = groups, row
+            key = np.int64(group[row])
+            for bit in range(bits):
+                key = 2 * key + int(membership[row, np.uint64(begin + bit)])
+            if split[key] == NONE:
+                split[key], first[groups] = groups, row
                 groups += 1
-            group[row] = split[half]
+            group[row] = split[key]
     return group, first[:groups]
 
 
 @compiled
-def _choose_members(membership: Flags, uniform: Floats) -> tuple[Integers, Integers]:
-    """Each feature's number of items, and the one at the given share of the way through them."""
-    rows, features = membership.shape
-    size, member = np.empty(features, np.int64), np.empty(features, np.int64)
-    for feature in range(features):
-        members = 0
-        for row in range(rows):
-            members += int(membership[row, feature])
-        row, left = NONE, int(uniform[feature] * members) + min(members, 1)
-        while left:
-            row += 1
+def _find_members(membership: Flags, rank: Integers) -> Integers:
+    """For each feature, the item that has it after `rank` others, or else the last item."""
+    member = np.empty(rank.size, np.int64)
+    for feature in range(rank.size):
+        left = rank[feature] + 1
+        for row in range(len(membership)):
+            member[feature] = row
             left -= int(membership[row, feature])
-        size[feature], member[feature] = members, row
-    return size, member
+            if not left:
+                break
+    return member

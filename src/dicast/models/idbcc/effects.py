@@ -15,10 +15,10 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.models.idbcc.counts import Cells
-from dicast.models.idbcc.likelihood import odds_of
 from dicast.models.idbcc.state import Features
+from dicast.models.idbcc.tables import odds_of
 from dicast.models.parts.pooling import Mistakes
-from dicast.numerics.arrays import Flags, Floats
+from dicast.numerics.arrays import Codes, Flags, Floats, Integers, offsets
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.variates import LogRate, draw_log_rate
 
@@ -46,19 +46,44 @@ def update_effects(
     odds = odds_of(features.effects)
     features = features._replace(effects=features.effects.copy())
     mistakes = Mistakes(np.zeros_like(baseline), np.zeros_like(baseline))
-    classes = baseline.shape[1]
-    rate = np.empty((np.diff(cells.start).max(), classes))
-    work = _Work(rate, *np.empty((3, classes, classes)))
-    _update_raters(rng, cells, odds_of(baseline), odds, features, variance, mistakes, work)
+    classes, count, most = baseline.shape[1], len(odds), np.diff(cells.start).max()
+    work = _Work(
+        np.empty((most, classes)),
+        np.empty((count, most), np.int32),
+        np.empty(count, np.int64),
+        np.empty((count, classes, classes)),
+        *np.empty((2, classes, classes)),
+    )
+    _update_raters(
+        rng, cells, Odds.of(cells, odds_of(baseline), odds), features, variance, mistakes, work
+    )
     return features, mistakes
+
+
+class Odds(NamedTuple):
+    """Those of the baseline and of the features, with a list of each group's features."""
+
+    baseline: Floats
+    features: Floats
+    start: Integers  # group g has members[start[g]:start[g + 1]]
+    members: Integers
+
+    @classmethod
+    def of(cls, cells: Cells, baseline: Floats, features: Floats) -> "Odds":
+        group, members = np.nonzero(cells.membership)
+        return cls(
+            baseline, features, offsets(group.astype(np.int32), len(cells.label)), members.copy()
+        )
 
 
 class _Work(NamedTuple):
     """Room for the work on one rater."""
 
     rate: Floats  # cell x answer
-    seen: Floats  # true x answer, like the next two, over the cells that have one feature
-    expected: Floats
+    cells: Codes  # feature x as many as are `listed`: those that have it
+    listed: Integers
+    seen: Floats  # feature x true x answer: the mistakes in those cells
+    expected: Floats  # true x answer, like the next, for one feature
     growth: Floats
 
 
@@ -66,32 +91,58 @@ class _Work(NamedTuple):
 def _update_raters(
     rng: Generator,
     cells: Cells,
-    baseline: Floats,
-    odds: Floats,
+    odds: Odds,
     features: Features,
     variance: float,
     mistakes: Mistakes,
     work: _Work,
 ) -> None:
-    for rater in range(len(baseline)):
-        _draw_rates(rng, cells, baseline, odds, rater, work.rate)
-        for feature in range(len(odds)):
+    for rater in range(len(odds.baseline)):
+        _draw_rates(rng, cells, odds, rater, work)
+        _count_mistakes(cells, odds, rater, work.seen, mistakes.seen[rater])
+        for feature in range(len(odds.features)):
             _update_feature(rng, cells, features, variance, rater, feature, work)
-        _gather(cells, rater, len(odds), work.rate, mistakes.seen[rater], mistakes.expected[rater])
+        for cell in range(cells.start[rater], cells.start[rater + 1]):
+            expected = mistakes.expected[rater, cells.label[cells.group[cell]]]
+            for answer in range(expected.size):
+                expected[answer] += work.rate[cell - cells.start[rater], answer]
 
 
 @inner
-def _draw_rates(
-    rng: Generator, cells: Cells, baseline: Floats, odds: Floats, rater: int, rates: Floats
-) -> None:
-    """The Poisson rate of each wrong answer in each of the rater's cells."""
+def _draw_rates(rng: Generator, cells: Cells, odds: Odds, rater: int, work: _Work) -> None:
+    """The Poisson rate of each wrong answer in each of the rater's cells, listed by feature."""
+    for feature in range(work.listed.size):
+        work.listed[feature] = 0
     for cell in range(cells.start[rater], cells.start[rater + 1]):
-        rate = rates[cell - cells.start[rater]]
-        normaliser = cell_odds(cells, baseline, odds, rater, cell, rate)
+        own, group = cell - cells.start[rater], cells.group[cell]
+        rate = work.rate[own]
+        normaliser = cell_odds(cells, odds, rater, cell, rate)
         gamma = rng.standard_gamma(float(cells.total[cell])) / normaliser
         for answer in range(rate.size):
             rate[answer] *= gamma
-        rate[cells.label[cells.group[cell]]] = 0.0
+        rate[cells.label[group]] = 0.0
+        for place in range(odds.start[group], odds.start[group + 1]):
+            feature = odds.members[place]
+            work.cells[feature, work.listed[feature]] = own
+            work.listed[feature] += 1
+
+
+@inner
+def _count_mistakes(cells: Cells, odds: Odds, rater: int, by_feature: Floats, seen: Floats) -> None:
+    for feature in range(len(by_feature)):
+        _clear(by_feature[feature])
+    for row in range(cells.mistake_start[rater], cells.mistake_start[rater + 1]):
+        group, answer = cells.mistake_group[row], cells.mistake_answer[row]
+        seen[cells.label[group], answer] += cells.mistake_total[row]
+        for place in range(odds.start[group], odds.start[group + 1]):
+            by_feature[odds.members[place], cells.label[group], answer] += cells.mistake_total[row]
+
+
+@inner
+def _clear(matrix: Floats) -> None:
+    for label in range(len(matrix)):
+        for answer in range(len(matrix)):
+            matrix[label, answer] = 0.0
 
 
 @inner
@@ -105,34 +156,38 @@ def _update_feature(
     work: _Work,
 ) -> None:
     """One feature's effects on one rater, and the rates that depend on them."""
-    _gather(cells, rater, feature, work.rate, work.seen, work.expected)
+    _clear(work.expected)
+    for place in range(work.listed[feature]):
+        own = work.cells[feature, place]
+        expected = work.expected[cells.label[cells.group[cells.start[rater] + own]]]
+        for answer in range(expected.size):
+            expected[answer] += work.rate[own, answer]
     if features.positive[feature]:
-        _update_diagonal(rng, features.effects[feature, rater], variance, work)
+        _update_diagonal(rng, features.effects[feature, rater], variance, work.seen[feature], work)
     else:
-        _update_off_diagonal(rng, features.effects[feature, rater], variance, work)
-    for cell in range(cells.start[rater], cells.start[rater + 1]):
-        if cells.membership[cells.group[cell], feature]:
-            rate = work.rate[cell - cells.start[rater]]
-            growth = work.growth[cells.label[cells.group[cell]]]
-            for answer in range(rate.size):
-                rate[answer] *= growth[answer]
+        _update_off_diagonal(
+            rng, features.effects[feature, rater], variance, work.seen[feature], work
+        )
+    for place in range(work.listed[feature]):
+        own = work.cells[feature, place]
+        growth = work.growth[cells.label[cells.group[cells.start[rater] + own]]]
+        for answer in range(growth.size):
+            work.rate[own, answer] *= growth[answer]
 
 
 @inner
-def cell_odds(
-    cells: Cells, baseline: Floats, odds: Floats, rater: int, cell: int, row: Floats
-) -> float:
+def cell_odds(cells: Cells, odds: Odds, rater: int, cell: int, row: Floats) -> float:
     """Put the odds of each answer in the cell into `row`, and return their sum."""
     group = cells.group[cell]
     label = cells.label[group]
     scale = cells.scale[cell] if cells.scale.size else 1.0
     for answer in range(row.size):
-        row[answer] = baseline[rater, label, answer] * scale
+        row[answer] = odds.baseline[rater, label, answer] * scale
     row[label] = 1.0
-    for feature in range(len(odds)):
-        if cells.membership[group, feature]:
-            for answer in range(row.size):
-                row[answer] *= odds[feature, rater, label, answer]
+    for place in range(odds.start[group], odds.start[group + 1]):
+        own = odds.features[odds.members[place], rater, label]
+        for answer in range(row.size):
+            row[answer] *= own[answer]
     total = 0.0
     for answer in range(row.size):
         total += row[answer]
@@ -140,31 +195,13 @@ def cell_odds(
 
 
 @inner
-def _gather(
-    cells: Cells, rater: int, feature: int, rate: Floats, count: Floats, expected: Floats
+def _update_diagonal(
+    rng: Generator, effects: Floats, variance: float, seen: Floats, work: _Work
 ) -> None:
-    """Sum the rater's mistakes and their rates over one feature's cells; past the last, all."""
-    every = feature == cells.membership.shape[1]
-    for label in range(len(count)):
-        for answer in range(len(count)):
-            count[label, answer] = expected[label, answer] = 0.0
-    for cell in range(cells.start[rater], cells.start[rater + 1]):
-        group = cells.group[cell]
-        if every or cells.membership[group, feature]:
-            for answer in range(len(count)):
-                expected[cells.label[group], answer] += rate[cell - cells.start[rater], answer]
-    for row in range(cells.mistake_start[rater], cells.mistake_start[rater + 1]):
-        group = cells.mistake_group[row]
-        if every or cells.membership[group, feature]:
-            count[cells.label[group], cells.mistake_answer[row]] += cells.mistake_total[row]
-
-
-@inner
-def _update_diagonal(rng: Generator, effects: Floats, variance: float, work: _Work) -> None:
     for label in range(len(effects)):
         count, expected = 0.0, 0.0
         for answer in range(len(effects)):
-            count += work.seen[label, answer]
+            count += seen[label, answer]
             expected += work.expected[label, answer]
         old = effects[label, label]
         change = draw_log_rate(rng, LogRate(-count, 0.0, expected, count, -old, variance, -old))
@@ -175,13 +212,15 @@ def _update_diagonal(rng: Generator, effects: Floats, variance: float, work: _Wo
 
 
 @inner
-def _update_off_diagonal(rng: Generator, effects: Floats, variance: float, work: _Work) -> None:
+def _update_off_diagonal(
+    rng: Generator, effects: Floats, variance: float, seen: Floats, work: _Work
+) -> None:
     for label in range(len(effects)):
         for answer in range(len(effects)):
             work.growth[label, answer] = 1.0
             if answer == label:
                 continue
-            count, expected = work.seen[label, answer], work.expected[label, answer]
+            count, expected = seen[label, answer], work.expected[label, answer]
             old = effects[label, answer]
             change = draw_log_rate(rng, LogRate(count, expected, 0.0, count, -old, variance, -old))
             effects[label, answer] += change
@@ -190,14 +229,14 @@ def _update_off_diagonal(rng: Generator, effects: Floats, variance: float, work:
 
 
 @compiled
-def score(cells: Cells, baseline: Floats, odds: Floats) -> tuple[float, Floats]:
+def score(cells: Cells, odds: Odds) -> tuple[float, Floats]:
     """The log likelihood of all ratings, and each rater's mean chance of the right answer."""
+    baseline, total = odds.baseline, 0.0
     row, accuracy = np.empty(baseline.shape[1]), np.empty(len(baseline))
-    total = 0.0
     for rater in range(len(baseline)):
         right, rated = 0.0, 0
         for cell in range(cells.start[rater], cells.start[rater + 1]):
-            normaliser = cell_odds(cells, baseline, odds, rater, cell, row)
+            normaliser = cell_odds(cells, odds, rater, cell, row)
             total -= cells.total[cell] * math.log(normaliser)
             if cells.scale.size:
                 total += cells.wrong[cell] * math.log(cells.scale[cell])
@@ -207,8 +246,7 @@ def score(cells: Cells, baseline: Floats, odds: Floats) -> tuple[float, Floats]:
         for index in range(cells.mistake_start[rater], cells.mistake_start[rater + 1]):
             group, answer = cells.mistake_group[index], cells.mistake_answer[index]
             given = baseline[rater, cells.label[group], answer]
-            for feature in range(len(odds)):
-                if cells.membership[group, feature]:
-                    given *= odds[feature, rater, cells.label[group], answer]
+            for place in range(odds.start[group], odds.start[group + 1]):
+                given *= odds.features[odds.members[place], rater, cells.label[group], answer]
             total += cells.mistake_total[index] * math.log(given)
     return total, accuracy

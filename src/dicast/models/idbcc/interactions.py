@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.models.idbcc.counts import Cells
-from dicast.models.idbcc.effects import cell_odds
+from dicast.models.idbcc.effects import Odds, cell_odds
 from dicast.models.idbcc.state import Features
 from dicast.numerics.arrays import Floats
 from dicast.numerics.compile import compiled, inner
@@ -56,18 +56,16 @@ def update(
 ) -> Features:
     """New interactions, given `scaled` cells and the odds of the baseline and of the effects."""
     amounts = features.interactions.copy()
-    _update(rng, cells, *odds, amounts, spread)
+    _update(rng, cells, Odds.of(cells, *odds), amounts, spread)
     return features._replace(interactions=amounts)
 
 
 @compiled
-def _update(
-    rng: Generator, cells: Cells, baseline: Floats, odds: Floats, amounts: Floats, spread: float
-) -> None:
-    rate, row = np.empty(cells.total.size), np.empty(baseline.shape[1])
-    for rater in range(len(baseline)):
+def _update(rng: Generator, cells: Cells, odds: Odds, amounts: Floats, spread: float) -> None:
+    rate, row = np.empty(cells.total.size), np.empty(odds.baseline.shape[1])
+    for rater in range(len(odds.baseline)):
         for cell in range(cells.start[rater], cells.start[rater + 1]):
-            normaliser = cell_odds(cells, baseline, odds, rater, cell, row)
+            normaliser = cell_odds(cells, odds, rater, cell, row)
             rate[cell] = rng.standard_gamma(float(cells.total[cell])) * (1.0 - 1.0 / normaliser)
     for first in range(len(amounts)):
         for second in range(first):

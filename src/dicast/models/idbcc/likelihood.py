@@ -1,182 +1,310 @@
-"""The probability of an item's ratings, given its label and its features."""
+"""The probability of an item's ratings.
+
+It is looked up where the item's features are all tabulated. Otherwise it is worked out for every
+label at once, or for every feature at once, which costs little more than for one.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicast.models.idbcc.state import Tables
-from dicast.numerics.arrays import Flags, Floats, Integers, Singles, diagonal
-from dicast.numerics.compile import compiled, inner
-from dicast.ratings import Block
+from dicast.models.idbcc.state import NONE, Tables
+from dicast.models.idbcc.tables import LEAST
+from dicast.numerics.arrays import Flags, Floats, Integers
+from dicast.numerics.compile import inner
+from dicast.numerics.lanes import WIDTH, filled, larger, load, store
+from dicast.ratings import UNKNOWN, Block
 
-_MOST_TABLE_ENTRIES = 2**20  # beyond this, cache misses cost more than the look-ups save
-_LEAST_PROBABILITY = 1e-30  # of one rating; single precision holds it
-_FEW_RATINGS = 6  # so many of those cannot underflow
-
-
-def odds_of(logits: Floats) -> Floats:
-    """The odds of each answer against the right one, for matrices in the last two axes."""
-    odds = logits - np.diagonal(logits, axis1=-2, axis2=-1)[..., None]
-    return np.exp(odds, out=odds)
-
-
-def tabulate(
-    baseline: Floats, odds: Floats, weight: Floats, ratings: int, interactions: Floats
-) -> Tables:
-    """Tables for as many of the commonest features as `ratings` look-ups will repay."""
-    raters, classes, _ = baseline.shape
-    combinations = min(ratings / (2 * raters * classes), _MOST_TABLE_ENTRIES / baseline.size)
-    common = np.argsort(-weight, kind="stable")[: int(math.log2(max(combinations, 1.0)))]
-    bit = np.zeros(len(odds), np.int64)
-    bit[common] = 1 << np.arange(len(common))
-    rows = np.empty((1 << len(common), *baseline.shape))
-    rows[0] = baseline
-    for feature in common:
-        having = rows[bit[feature] : 2 * bit[feature]]
-        np.multiply(rows[: bit[feature]], odds[feature], out=having)
-        if interactions.size:
-            others = (np.arange(bit[feature])[:, None] & bit) > 0
-            having *= np.exp(-(others @ interactions[feature, :, :raters]))[:, :, None, None]
-            diagonal(having)[:] = 1.0
-    # Single precision, because the items' update is bound by how much of this fits in the cache.
-    by_answer = np.empty(rows.shape, np.float32)
-    _normalise(rows.reshape(-1, classes, classes), by_answer.reshape(-1, classes, classes))
-    return Tables(rows, by_answer, bit, odds, interactions)
-
-
-@compiled
-def _normalise(matrices: Floats, transposed: Singles) -> None:
-    """Fill `transposed` with each matrix, its rows scaled to sum to one."""
-    classes = matrices.shape[1]
-    for index in range(len(matrices)):
-        for label in range(classes):
-            total = 0.0
-            for answer in range(classes):
-                total += matrices[index, label, answer]
-            scale = 1.0 / total
-            for answer in range(classes):
-                share = matrices[index, label, answer] * scale
-                transposed[index, answer, label] = max(share, _LEAST_PROBABILITY)
-
-
-Pattern = tuple[int, int]
-"""An item's features: the combination of the tabulated ones, and how many are in `Lookup.rare`."""
+_RUN = 6  # ratings whose product stays in range
+_MANY_RATINGS = 60_000  # in a block, from which a compile for the number of classes repays
 
 
 class Lookup(NamedTuple):
-    """The tables as one block reads them. Unsigned places spare Numba's test for negative ones."""
+    """The tables and a block, with room for the work on one item."""
 
     tables: Tables
     block: Block
-    by_answer: Singles  # this and the next two are the tables' arrays, flattened
-    rows: Floats
-    odds: Floats
-    stride: int  # from one combination, or one feature, to the next
-    place: NDArray[np.uint32]  # of each rating's entries within a combination of `by_answer`
-    rare: Integers  # room for the present item's features that are not tabulated
+    right: Floats  # answer x true class: one where they are the same, and past the last class
+    members: Integers  # the item's features
+    rows: Floats  # rating x answer: its probability, given the label and the features
+    values: Floats  # the outcome of the functions below
+    logs: Floats  # of factors that were taken from `values` to keep them in range
+    kept: Floats  # one for each member
+    constant: tuple[int, ...]  # as long as there are classes, to compile for that number; or empty
 
 
 def lookup_for(tables: Tables, block: Block) -> Lookup:
-    classes = tables.odds.shape[3]
-    flat = tables.by_answer.ravel(), tables.rows.ravel(), tables.odds.ravel()
-    place = ((block.rater * classes + block.answer) * classes).view(np.uint32)
-    rare = np.empty(len(tables.bit) + 1, np.int64)
-    return Lookup(tables, block, *flat, tables.rows[0].size, place, rare)
+    classes, width = tables.by_label.shape[2:]
+    right = np.zeros((classes, width))
+    right[:, :classes], right[:, classes:] = np.eye(classes), 1.0
+    members = np.empty(tables.by_label.shape[1], np.int64)
+    rows = np.empty((np.diff(block.start).max(initial=0), classes))
+    room = np.zeros((3, max(2 * width, tables.by_feature.shape[3])))
+    repays = len(block.rater) >= _MANY_RATINGS and classes <= 2 * WIDTH
+    constant = (0,) * classes if repays and not tables.interactions.size else ()
+    return Lookup(tables, block, right, members, rows, room[0], room[1], room[2], constant)
 
 
 @inner
-def pattern_of(lookup: Lookup, membership: Flags) -> Pattern:
-    combination, count = 0, 0
-    for feature in range(membership.size):
+def sizes(lookup: Lookup) -> tuple[int, int]:
+    """The number of classes, and of their lanes. As constants, they let loops be unrolled."""
+    classes = len(lookup.constant) if len(lookup.constant) else len(lookup.right)
+    return classes, (classes + WIDTH - 1) & -WIDTH
+
+
+@inner
+def _interacting(lookup: Lookup) -> bool:
+    return len(lookup.constant) == 0 and lookup.tables.interactions.size > 0
+
+
+@inner
+def pattern_of(lookup: Lookup, has: Flags, but: int) -> tuple[int, int]:
+    """The combination of the tabulated features, and the number of others."""
+    combination, rare = 0, 0
+    for feature in range(has.size):
         # Written without branches, which would be mispredicted for every other item.
-        has, bit = int(membership[feature]), lookup.tables.bit[feature]
-        combination += has * bit
-        lookup.rare[count] = feature
-        count += has * int(bit == 0)
-    return combination, count
+        member, bit = int(has[feature]) * int(feature != but), lookup.tables.bit[feature]
+        combination += member * bit
+        rare += member * int(bit == 0)
+    return combination, rare
 
 
 @inner
-def flipped(lookup: Lookup, pattern: Pattern, feature: int) -> Pattern:
-    """`pattern` with `feature` added or taken away. Both stay valid until the next flip."""
-    combination, count = pattern
-    if lookup.tables.bit[feature]:
-        return combination ^ lookup.tables.bit[feature], count
-    for index in range(count):
-        if lookup.rare[index] == feature:
-            lookup.rare[index], lookup.rare[count - 1] = lookup.rare[count - 1], feature
-            return combination, count - 1
-    lookup.rare[count] = feature
-    return combination, count + 1
+def _list_members(lookup: Lookup, has: Flags, but: int) -> int:
+    count = 0
+    for feature in range(has.size):
+        lookup.members[np.uint64(count)] = feature
+        count += int(has[feature]) * int(feature != but)
+    return count
 
 
 @inner
-def log_unit(lookup: Lookup, item: int, pattern: Pattern, label: int) -> float:
-    """The log of a unit for the item's likelihoods that keeps them in range near this state."""
-    if lookup.block.start[item + 1] - lookup.block.start[item] <= _FEW_RATINGS:
-        return 0.0
-    product, log_rest = _product(lookup, item, pattern, label)
-    return 0.0 if log_rest == 0.0 else log_rest + math.log(product)
+def weigh_labels(lookup: Lookup, item: int, has: Flags, paired: int) -> None:
+    """The likelihood of each label, up to a factor: without the `paired` feature, then with it."""
+    combination, rare = pattern_of(lookup, has, paired)
+    bit = 0 if paired == NONE else lookup.tables.bit[paired]
+    tabulated = rare == 0 and (bit > 0 or paired == NONE)
+    count = 0 if tabulated else _list_members(lookup, has, paired)
+    first, last = lookup.block.start[item], lookup.block.start[item + 1]
+    classes, width = sizes(lookup)
+    for lane in range(0, 2 * width, WIDTH):
+        store(lookup.values, lane, filled(1.0))
+    moved = False
+    for begin in range(first, last, _RUN):
+        if begin > first:
+            moved |= _into_range(lookup, 2 * width)
+        for lane in range(0, width, WIDTH):
+            if tabulated:
+                _look_up_run(lookup, begin, min(begin + _RUN, last), lane, combination, bit)
+            else:
+                _weigh_run(lookup, begin, min(begin + _RUN, last), lane, count, paired)
+    if not moved:
+        return
+    gold, top = lookup.block.gold[item], -math.inf
+    for state in range(2 * width):
+        lookup.logs[state] += math.log(lookup.values[state])
+        possible = state % width < classes and (state < width or paired != NONE)
+        if possible and (gold == UNKNOWN or gold == state % width):
+            top = max(top, lookup.logs[state])
+    for state in range(2 * width):
+        lookup.values[state], lookup.logs[state] = math.exp(min(lookup.logs[state] - top, 0.0)), 0.0
 
 
 @inner
-def likelihood(lookup: Lookup, item: int, pattern: Pattern, label: int, unit: float) -> float:
-    """The probability of all the item's ratings, over `exp(unit)`. Most items need no log."""
-    product, log_rest = _product(lookup, item, pattern, label)
-    if log_rest == 0.0 and unit == 0.0:
-        return product
-    return math.exp(min(log_rest + math.log(product) - unit, 600.0))
+def _look_up_run(
+    lookup: Lookup, first: int, last: int, lane: int, combination: int, bit: int
+) -> None:
+    (classes, width), table, size = (
+        sizes(lookup),
+        lookup.tables.by_answer,
+        lookup.tables.baseline.size,
+    )
+    without, having = load(lookup.values, lane), load(lookup.values, width + lane)
+    for row in range(np.uint64(first), np.uint64(last)):
+        at = (lookup.block.rater[row] * classes + lookup.block.answer[row]) * classes + lane
+        without = without * load(table, combination * size + at)
+        having = having * load(table, (combination + bit) * size + at)
+    store(lookup.values, lane, without)
+    store(lookup.values, width + lane, having)
 
 
 @inner
-def _product(lookup: Lookup, item: int, pattern: Pattern, label: int) -> tuple[float, float]:
-    """The probability of all the item's ratings, as a factor and the log of another."""
-    combination, rare_count = pattern
-    base = np.uint64(combination * lookup.stride + label)
-    product, log_rest = 1.0, 0.0
+def _weigh_run(lookup: Lookup, first: int, last: int, lane: int, count: int, paired: int) -> None:
+    table, (classes, width) = lookup.tables.by_label, sizes(lookup)
+    sources = table.shape[1]
+    size, one, least = classes * width, filled(1.0), filled(LEAST)
+    without, having = load(lookup.values, lane), load(lookup.values, width + lane)
+    for row in range(first, last):
+        rater, given = lookup.block.rater[np.uint64(row)], lookup.block.answer[np.uint64(row)]
+        scale = extra = one
+        if _interacting(lookup):
+            scale = filled(math.exp(-_among_members(lookup, rater, count)))
+            if paired != NONE:
+                extra = filled(math.exp(-_with_members(lookup, rater, count, paired)))
+        plain = fooled = load(lookup.right, given * width + lane)
+        plain_total = fooled_total = one
+        for answer in range(classes):
+            at = (rater * sources * classes + answer) * width + lane
+            odds = load(table, at + (sources - 1) * size) * scale
+            for member in range(count):
+                odds = odds * load(table, at + lookup.members[member] * size)
+            more = odds * load(table, at + max(paired, 0) * size) * extra
+            plain_total, fooled_total = plain_total + odds, fooled_total + more
+            # A choice by multiplying, since a branch would be mispredicted for most ratings.
+            chosen = filled(1.0 * (answer == given))
+            plain, fooled = plain + odds * chosen, fooled + more * chosen
+        without = without * larger(plain / plain_total, least)
+        having = having * larger(fooled / fooled_total, least)
+    store(lookup.values, lane, without)
+    store(lookup.values, width + lane, having)
+
+
+@inner
+def look_up_feature(lookup: Lookup, item: int, label: int, combination: int, bit: int) -> float:
+    """The likelihood with a tabulated feature over that without, for an item with no rare ones."""
+    (classes, _), table, size = sizes(lookup), lookup.tables.by_answer, lookup.tables.baseline.size
+    off, on = (combination & ~bit) * size + label, (combination | bit) * size + label
+    without, having, log_rest = 1.0, 1.0, 0.0
     for row in range(np.uint64(lookup.block.start[item]), np.uint64(lookup.block.start[item + 1])):
-        if rare_count == 0:
-            product *= lookup.by_answer[base + lookup.place[row]]
-        else:
-            product *= _untabulated(lookup, row, pattern, label)
-        if product < 1e-200:
-            product, log_rest = 1.0, log_rest + math.log(product)
-    return product, log_rest
+        at = (lookup.block.rater[row] * classes + lookup.block.answer[row]) * classes
+        without *= table[np.uint64(off + at)]
+        having *= table[np.uint64(on + at)]
+        if without * having < 1e-200:
+            without, having, log_rest = 1.0, 1.0, log_rest + math.log(having / without)
+    return _bounded(having / without, log_rest) if log_rest else having / without
 
 
 @inner
-def _untabulated(lookup: Lookup, row: int, pattern: Pattern, label: int) -> float:
-    """The probability of one rating of an item that has rare features."""
-    combination, rare_count = pattern
-    classes = lookup.tables.odds.shape[3]
-    first = (lookup.block.rater[row] * classes + label) * classes
-    given, normaliser, scale = 0.0, 0.0, 1.0
-    if lookup.tables.interactions.size:
-        scale = math.exp(-_rare_interactions(lookup, lookup.block.rater[row], pattern))
-    for answer in range(classes):
-        at = first + answer
-        odds = lookup.rows[np.uint64(combination * lookup.stride + at)]
-        odds *= 1.0 if answer == label else scale
-        odds *= lookup.odds[np.uint64(lookup.rare[0] * lookup.stride + at)]
-        for index in range(1, rare_count):
-            odds *= lookup.odds[np.uint64(lookup.rare[index] * lookup.stride + at)]
-        normaliser += odds
-        given += odds * int(answer == lookup.block.answer[row])
-    return max(given / normaliser, _LEAST_PROBABILITY)
+def _bounded(factor: float, log_rest: float) -> float:
+    return math.exp(min(max(log_rest + math.log(factor), -600.0), 600.0))
 
 
 @inner
-def _rare_interactions(lookup: Lookup, rater: int, pattern: Pattern) -> float:
-    """The sum of the rater's amounts for the pairs that are not in the tables."""
-    combination, rare_count = pattern
-    amounts, total = lookup.tables.interactions, 0.0
-    for index in range(rare_count):
-        feature = lookup.rare[index]
-        for other in range(len(amounts)):
-            if combination & lookup.tables.bit[other]:
-                total += amounts[feature, other, rater]
-        for earlier in range(index):
-            total += amounts[feature, lookup.rare[earlier], rater]
+def weigh_features(lookup: Lookup, item: int, label: int, has: Flags) -> None:
+    """For each feature, the likelihood with it over that without, given the other members."""
+    count = _list_members(lookup, has, NONE)
+    first, last = lookup.block.start[item], lookup.block.start[item + 1]
+    features, width = lookup.members.size - 1, lookup.tables.by_feature.shape[3]
+    _fill_rows(lookup, first, last, label, count)
+    for lane in range(0, width, WIDTH):
+        store(lookup.values, lane, filled(1.0))
+    moved = False
+    for begin in range(first, last, _RUN):
+        if begin > first:
+            moved |= _into_range(lookup, features)
+        run = first, begin, min(begin + _RUN, last)
+        if _interacting(lookup):
+            for feature in range(features):
+                lookup.values[feature] *= _one_ratio(
+                    lookup, run, label, count, feature, has[feature]
+                )
+            continue
+        # The lanes take every feature to be new, so the members' own are set aside meanwhile.
+        for place in range(count):
+            feature = lookup.members[place]
+            ratio = _one_ratio(lookup, run, label, count, feature, True)
+            lookup.kept[place] = lookup.values[feature] * ratio
+        for lane in range(0, width, WIDTH):
+            _add_features(lookup, run, label, lane)
+        for place in range(count):
+            lookup.values[lookup.members[place]] = lookup.kept[place]
+    for feature in range(features if moved else 0):
+        lookup.values[feature] = _bounded(lookup.values[feature], lookup.logs[feature])
+        lookup.logs[feature] = 0.0
+
+
+@inner
+def _fill_rows(lookup: Lookup, first: int, last: int, label: int, count: int) -> None:
+    tables, (classes, _), true = lookup.tables, sizes(lookup), np.uint32(label)
+    for row in range(first, last):
+        rater, odds = (
+            np.uint32(lookup.block.rater[np.uint64(row)]),
+            lookup.rows[np.uint64(row - first)],
+        )
+        for answer in range(classes):
+            odds[answer] = tables.baseline[rater, true, answer]
+        if _interacting(lookup):
+            odds[true] = math.exp(_among_members(lookup, int(rater), count))
+        for place in range(count):
+            feature = np.uint64(lookup.members[place])
+            for answer in range(classes):
+                odds[answer] *= tables.by_feature[rater, true, answer, feature]
+        total = 0.0
+        for answer in range(classes):
+            total += odds[answer]
+        share = 1.0 / total
+        for answer in range(classes):
+            odds[answer] *= share
+
+
+Run = tuple[int, int, int]
+"""The item's first rating, and where a run of its ratings begins and ends."""
+
+
+@inner
+def _add_features(lookup: Lookup, run: Run, label: int, lane: int) -> None:
+    first, begin, end = run
+    table = lookup.tables.by_feature
+    classes, width = sizes(lookup)[0], table.shape[3]
+    given = normalisers = filled(1.0)
+    for row in range(begin, end):
+        at = (lookup.block.rater[np.uint64(row)] * classes + label) * classes * width + lane
+        normaliser = filled(0.0)
+        for answer in range(classes):
+            share = filled(lookup.rows[np.uint64(row - first), answer])
+            normaliser = normaliser + share * load(table, at + answer * width)
+        given = given * load(table, at + lookup.block.answer[np.uint64(row)] * width)
+        normalisers = normalisers * normaliser
+    store(lookup.values, lane, load(lookup.values, lane) * (given / normalisers))
+
+
+@inner
+def _one_ratio(lookup: Lookup, run: Run, label: int, count: int, feature: int, had: bool) -> float:
+    first, begin, end = run
+    ratio, true, own = 1.0, np.uint32(label), np.uint32(feature)
+    for row in range(begin, end):
+        rater, given = (
+            np.uint32(lookup.block.rater[np.uint64(row)]),
+            lookup.block.answer[np.uint64(row)],
+        )
+        odds, shares = lookup.tables.by_feature[rater, true], lookup.rows[np.uint64(row - first)]
+        change, normaliser, scale = np.float64(odds[np.uint32(given), own]), 0.0, 1.0
+        if _interacting(lookup):
+            scale = math.exp(-_with_members(lookup, int(rater), count, feature))
+            change *= 1.0 if given == label else scale
+        for answer in range(sizes(lookup)[0]):
+            factor = np.float64(odds[answer, own])
+            if _interacting(lookup) and answer != label:
+                factor *= scale
+            normaliser += shares[answer] / factor if had else shares[answer] * factor
+        ratio *= change * normaliser if had else change / normaliser
+    return ratio
+
+
+@inner
+def _into_range(lookup: Lookup, size: int) -> bool:
+    """Leave room in `values` for another run; returns whether any had to move to `logs`."""
+    moved = False
+    for place in range(size):
+        if not 1e-100 < lookup.values[place] < 1e100:
+            lookup.logs[place] += math.log(lookup.values[place])
+            lookup.values[place], moved = 1.0, True
+    return moved
+
+
+@inner
+def _with_members(lookup: Lookup, rater: int, count: int, feature: int) -> float:
+    """The sum of the rater's interactions of `feature` with the first `count` members."""
+    total = 0.0
+    for place in range(count):
+        total += lookup.tables.interactions[feature, lookup.members[place], rater]
+    return total
+
+
+@inner
+def _among_members(lookup: Lookup, rater: int, count: int) -> float:
+    total = 0.0
+    for place in range(count):
+        total += _with_members(lookup, rater, place, lookup.members[place])
     return total

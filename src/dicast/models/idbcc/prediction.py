@@ -9,8 +9,8 @@ from numpy.random import Generator
 from dicast.engine.run import Run
 from dicast.models.idbcc.buffet import prior_odds
 from dicast.models.idbcc.items import start_items, update_items
-from dicast.models.idbcc.likelihood import odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Items, Plan, Raters
+from dicast.models.idbcc.tables import odds_of, tabulate
 from dicast.models.parts.label_prior import shares_of
 from dicast.models.parts.prediction import Asked, Prediction, Query, average_predictions
 from dicast.models.parts.sampling import one_draw

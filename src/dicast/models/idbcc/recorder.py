@@ -84,4 +84,4 @@ class FeatureRecorder(Recorder):
 
 def _easy_side(serial: int, positive: bool, items: Items) -> Floats:
     has = columns_of(items.membership_probabilities, items.serial, np.array([serial]))[:, 0]
-    return has if positive else 1 - has
+    return np.asarray(has if positive else 1 - has, np.float64)

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from dicast.engine.chain import Sweep
 from dicast.models.idbcc import buffet, interactions, taylor
 from dicast.models.idbcc.counts import Cells, Counts, add_counts, count_block
-from dicast.models.idbcc.effects import free_entries, score, update_effects
+from dicast.models.idbcc.effects import Odds, free_entries, score, update_effects
 from dicast.models.idbcc.items import start_items, update_items
-from dicast.models.idbcc.likelihood import odds_of, tabulate
 from dicast.models.idbcc.state import NONE, Features, Items, Plan, Raters, columns_of
+from dicast.models.idbcc.tables import odds_of, tabulate
 from dicast.models.parts.label_prior import LabelPrior
 from dicast.models.parts.pooling import (
     TIGHT_POPULATION,
@@ -91,7 +91,7 @@ class Sampler:
         else:
             log_prior = self.label_prior.log_probabilities(raters.label_prior, block)
             known = block._replace(gold=items.labels) if _labels_held(sweep) else block
-            room = np.empty_like(items.label_probabilities), np.empty(membership.shape)
+            room = np.empty_like(items.label_probabilities), np.empty(membership.shape, np.float32)
             items = Items(items.labels.copy(), serial, membership, *room)
             evidence = update_items(rng, raters.tables, raters.plan, known, log_prior, items)
         labels = self.label_prior.count(block, items.labels)
@@ -148,7 +148,7 @@ class Sampler:
         It frees the variance from the many effects that no rating bears on. Also returns `score`.
         """
         prior, (baseline, features, variance) = self.variance_prior, now
-        scores = score(cells, *now.odds())
+        scores = score(cells, Odds.of(cells, *now.odds()))
         if self.pooled and not len(features.serial):
             return now, scores
         # Steps of very different sizes, because the right one depends on the amount of data.
@@ -161,7 +161,7 @@ class Sampler:
             baseline = baseline._replace(deviation=baseline.deviation * stretch)
         features = features._replace(effects=features.effects * stretch)
         scaled = _Parameters(baseline, features, variance * stretch**2)
-        theirs = score(cells, *scaled.odds())
+        theirs = score(cells, Odds.of(cells, *scaled.odds()))
         return (scaled, theirs) if accept(rng, log_ratio + theirs[0] - scores[0]) else (now, scores)
 
 

@@ -58,12 +58,13 @@ class Plan(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """Answer probabilities, tabulated for every combination of the commonest features."""
+    """The odds, laid out for the items' update. The last axes are filled up to whole lanes."""
 
-    rows: Floats  # odds: combination x rater x true class x answer
-    by_answer: Singles  # probabilities: combination x rater x answer x true class
-    bit: Integers  # each feature's bit in a combination, or zero where it is left out
-    odds: Floats  # feature x rater x true class x answer
+    baseline: Floats
+    bit: Integers  # each feature's bit in a combination, or zero for a rare one
+    by_answer: Singles  # flat probabilities: combination x rater x answer x true class
+    by_label: Singles  # rater x (feature, then baseline) x answer x true class; zero where right
+    by_feature: Singles  # rater x true class x answer x feature
     interactions: Floats  # as in `Features`
 
 
@@ -90,7 +91,7 @@ class Items(NamedTuple):
     serial: Integers
     membership: Flags
     label_probabilities: Floats
-    membership_probabilities: Floats
+    membership_probabilities: Singles
 
 
 def columns_of(values: np.ndarray, have: Integers, want: Integers) -> np.ndarray:

@@ -68,10 +68,10 @@ def _logit_of_right_answer(
     raters: Raters, block: Block, items: Items, membership: Flags, item: np.ndarray
 ) -> Floats:
     label = items.labels[item]
-    odds = raters.tables.rows[0, block.rater, label]
-    for feature, effects in enumerate(raters.tables.odds):
+    odds = raters.tables.baseline[block.rater, label]
+    for feature in range(membership.shape[1]):
         rows = np.flatnonzero(membership[item, feature])
-        odds[rows] *= effects[block.rater[rows], label[rows]]
+        odds[rows] *= raters.tables.by_feature[block.rater[rows], label[rows], :, feature]
     right = (np.arange(len(item)), label)
     numerator = odds[right]
     odds[right] = 0.0
