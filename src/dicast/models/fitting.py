@@ -15,12 +15,16 @@ from dicast.ratings import UNKNOWN, Ratings
 
 def fit_model(model: Model, ratings: Ratings, run: Run) -> Posterior:
     model.check(ratings)
-    if "features" in model.takes and learns_from_features(ratings):
+    if _has_features(ratings, model):
         return _with_features(model, ratings, run)
     posterior = model.fit(ratings, run)
     if nothing_to_compare(ratings):  # a model could overturn a rating only by its prior
         return replace(posterior, labels=Majority().fit(ratings, run).labels)
     return posterior
+
+
+def _has_features(ratings: Ratings, model: Model | None) -> bool:
+    return model is not None and "features" in model.takes and learns_from_features(ratings)
 
 
 def _with_features(model: Model, ratings: Ratings, run: Run) -> Posterior:
@@ -46,7 +50,7 @@ def item_priors(fitted: Ratings, posterior: Posterior, new: Ratings) -> Floats |
     return similarity.priors_at(fitted, posterior, new.features)
 
 
-def nothing_to_compare(ratings: Ratings) -> str | None:
+def nothing_to_compare(ratings: Ratings, model: Model | None = None) -> str | None:
     """Why these ratings cannot tell good raters from bad ones, if they cannot."""
     if ratings.per_class.max() == len(ratings):
         given = quoted([ratings.classes[int(ratings.per_class.argmax())]])
@@ -54,6 +58,8 @@ def nothing_to_compare(ratings: Ratings) -> str | None:
     if (ratings.gold != UNKNOWN).any():
         return None
     unchecked = "so nothing checks the labels. They pass through, and their confidence is a guess."
+    if _has_features(ratings, model):
+        unchecked = "so only the features check the labels, and their confidence is rough."
     if len(ratings.raters) == 1:
         return f"There is only one rater, {unchecked}"
     if not any(each(_has_overlap, ratings.parts)):

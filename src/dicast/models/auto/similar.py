@@ -1,16 +1,70 @@
 """Joins what an item's ratings say with what similar items do."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from dicast.models.auto import slips
 from dicast.models.auto.calibration import Calibration
+from dicast.models.auto.core import Core
+from dicast.models.auto.slips import Slips
+from dicast.models.parts.label_prior import own_priors
 from dicast.numerics.arrays import Floats
-from dicast.posterior import Posterior
+from dicast.numerics.special import normalised, softmax
+from dicast.pieces import each
+from dicast.posterior import Posterior, Variable
 from dicast.ratings import Ratings
+
+_NAMES = [f"similar_{name}" for name in Slips._fields]
+_AXES = ("one",), ("class",), *[("true_class", "seen_class")] * 2, ("class",), ("one",)
+_ECHO = 0.5  # of the calibration's blend: the chance that features only repeat the raters
+
+
+def learn(ratings: Ratings, calibration: Calibration, core: Core) -> tuple[Core, Floats | None]:
+    """The fit with what it has learned of any features, and the `factors` of its own items."""
+    if "gp_logs" not in core.posterior.parameters:
+        return core, None
+    from dicast.models.parts.similarity import with_item_priors
+
+    posterior = with_item_priors(ratings, core.posterior)
+    prior, item = own_priors(posterior), posterior.parameters["gp_item"].values
+    assert prior is not None
+    seen, blend = _seen(calibration, ratings)[item], float(calibration.blend[0])
+    found = slips.learn(prior[item], seen, ratings.gold[item], core.shares, blend)
+    stored = dict(zip(_NAMES, map(Variable, _AXES, found), strict=True))
+    posterior = replace(posterior, parameters={**posterior.parameters, **stored})
+    return core._replace(posterior=posterior), factors(posterior, calibration, ratings, prior)
+
+
+def factors(
+    posterior: Posterior, calibration: Calibration, ratings: Ratings, prior: Floats | None
+) -> Floats | None:
+    """Item x class: what features multiply the odds by, or for an unrated item all that is known.
+
+    `prior` is as in `Query`, and an item without features has a row of NaN here too.
+    """
+    if prior is None:
+        return None
+    found = Slips._make(posterior.parameters[name].values for name in _NAMES)
+    rated = np.diff(ratings.start)[:, None] > 0
+    return np.where(rated, found.factors(prior, _seen(calibration, ratings)), found.truth(prior))
 
 
 def item_priors(ratings: Ratings, core: Posterior) -> Floats | None:
-    """Item x class, from the features and the other items' labels; None without features."""
     return None
 
 
 def consensus(calibration: Calibration, part: Ratings, prior: Floats | None) -> Floats:
-    """Item x class. `prior` has the `part`'s rows of `item_priors`, or of `Query.prior`."""
-    return calibration.probabilities(part)
+    """Item x class. `prior` has the `part`'s rows of the `factors`."""
+    alone = calibration.probabilities(part)
+    if prior is None:
+        return alone
+    echo = _ECHO * calibration.blend
+    joined = (1 - echo) * normalised(alone * prior + 1e-300) + echo * alone
+    joined = np.where(np.diff(part.start)[:, None] > 0, joined, prior)
+    return np.where(np.isnan(prior), alone, joined)
+
+
+def _seen(calibration: Calibration, ratings: Ratings) -> Floats:
+    """The likelihood of the class that an item's raters see, given which they are independent."""
+    return softmax(np.concatenate(list(each(calibration._evidence, ratings.parts))))

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.random import Generator
 
 from dicast.engine.chain import Sweep
+from dicast.errors import InputError
 from dicast.gp.fields import anchors
 from dicast.gp.fields.anchors import Scaling
 from dicast.gp.fields.points import OFFSET, Points
 from dicast.gp.kernels import SquaredExponential
-from dicast.gp.likelihoods.categorical import Categorical
+from dicast.gp.likelihoods.categorical import MOST_CLASSES, Categorical
 from dicast.gp.moments import Moments
 from dicast.gp.sampler import relabelled
 from dicast.gp.sampler.relabelled import Process
@@ -27,6 +28,8 @@ from dicast.numerics.arrays import Codes, Flags, Floats, Integers
 from dicast.numerics.special import log_softmax
 from dicast.ratings import Block, Ratings
 
+MOST_ROWS = 200_000
+"""A chain holds a few arrays of rows x anchors."""
 _LONGEST_GAP = 4  # sweeps of the raters for each of the process, which costs far more
 _SHORTEST_WARMUP = 22  # updates of the process, below which it has one in every sweep
 
@@ -43,6 +46,12 @@ class Design(NamedTuple):
     def of(cls, ratings: Ratings) -> "Design":
         assert ratings.features is not None
         item = np.flatnonzero(informed(ratings) & ~np.isnan(ratings.features[:, 0]))
+        if len(item) > MOST_ROWS or len(ratings.classes) > MOST_CLASSES:
+            raise InputError(
+                f"Features can be used with up to {MOST_ROWS:,} rated items and {MOST_CLASSES} "
+                f"classes, and there are {len(item):,} and {len(ratings.classes):,}. Give the "
+                "features of fewer items and predict the rest, merge classes, or leave them out."
+            )
         rows = ratings.features[item]
         design = cls(item, *Scaling.of(rows), rows[:0])
         # The anchors are part of the model, so no seed changes them.

@@ -65,7 +65,7 @@ def with_unrated_labelled(ratings: Ratings, posterior: Posterior) -> Posterior:
     """The chains gave such items the plain class shares."""
     prior = posterior.parameters[ITEM_PRIOR].values.astype(np.float64)
     item = np.flatnonzero(~informed(ratings) & ~np.isnan(prior[:, 0]))
-    classes, chances = (part.copy() for part in posterior.labels)
+    classes, chances = posterior.labels.classes.copy(), posterior.labels.probabilities.copy()
     classes[item], chances[item] = LabelProbabilities.of(normalised(prior[item]), ratings.per_class)
     return replace(posterior, labels=LabelProbabilities(classes, chances))
 
