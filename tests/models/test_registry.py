@@ -13,18 +13,34 @@ from dicast import ratings as ratings_module
 from dicast.api.scoring import score_result
 from dicast.engine.run import Run
 from dicast.evaluate import held_out
+from dicast.models.neural.base import NeuralModel
 from dicast.models.registry import MODELS, make_model
 
 MADE = {
     classes: dicast.simulate(items=120, raters=8, classes=classes, per_item=5, strength=3)
     for classes in (2, 3)
 }
+FEATURES = np.random.default_rng(0).normal(np.eye(3)[MADE[3].truth["truth"]], 0.7)
 VARIANTS = {"idbcc with interactions": dicast.models.IdBCC(interactions=True, concentration=0.2)}
+
+
+SETTLED = {}
+NEURAL_SWEEPS = 20  # these ratings need no more, and each stage of training takes that many
+other_sizes = pytest.mark.usefixtures("neural_only_if_thorough")
 
 
 @pytest.fixture(params=[*MODELS, *VARIANTS])
 def model(request):
-    return make_model(VARIANTS.get(request.param, request.param))
+    model = make_model(VARIANTS.get(request.param, request.param))
+    if isinstance(model, NeuralModel):
+        pytest.importorskip("jax")
+    return model
+
+
+@pytest.fixture
+def neural_only_if_thorough(model, request):
+    if isinstance(model, NeuralModel) and not request.config.getoption("--thorough"):
+        pytest.skip("runs with --thorough, since JAX compiles anew for each size")
 
 
 @pytest.fixture
@@ -45,12 +61,33 @@ def gold(model, classes):
 
 
 @pytest.fixture
+def features(model):
+    """For the models that need some."""
+    return FEATURES if model.needs_features else None
+
+
+@pytest.fixture
 def fit(model, ratings, gold):
+    """Short by default, since most of these tests need no mixing."""
+
     def fit(ratings=ratings, **options):
-        options = {"chains": 3, "sweeps": 60, "gold": gold, **options}
+        options = {"chains": 2, "sweeps": 12, "gold": gold, **options}
+        if model.needs_features:
+            wide = not isinstance(ratings, pl.DataFrame)
+            options.setdefault("features", FEATURES[: len(ratings) if wide else None])
+        if isinstance(model, NeuralModel):
+            options["sweeps"] = min(options["sweeps"], NEURAL_SWEEPS)
         return fit_quietly(ratings, model=model, **options)
 
     return fit
+
+
+@pytest.fixture
+def settled(model, fit):
+    """A longer fit, which several tests share."""
+    if model not in SETTLED:
+        SETTLED[model] = fit(sweeps=100)
+    return SETTLED[model]
 
 
 def probabilities(labels):
@@ -76,7 +113,7 @@ def test_probabilities_sum_to_one_and_give_the_label(fit):
 
 def test_the_number_of_threads_changes_nothing(fit, monkeypatch):
     monkeypatch.setattr(ratings_module, "BLOCK_SIZE", 200)
-    assert_same(fit(threads=1), fit(threads=3))
+    assert_same(fit(threads=1, chains=3), fit(threads=3, chains=3))
 
 
 def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
@@ -87,7 +124,7 @@ def test_shuffling_the_rows_changes_only_the_order_of_the_output(fit, ratings):
 
 
 def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
-    fit, ratings, classes, gold
+    model, fit, settled, ratings, classes, gold
 ):
     renamed = ratings.select(
         item=119 - pl.col("item"),
@@ -95,35 +132,39 @@ def test_renaming_items_raters_and_classes_changes_no_more_than_the_seed_does(
         label=(pl.col("label") + 1) % classes,
     )
     gold = gold and {119 - item: (label + 1) % classes for item, label in gold.items()}
-    first, second = (probabilities(fit(sweeps=100, seed=seed).labels) for seed in (0, 1))
-    found = np.roll(probabilities(fit(renamed, sweeps=100, gold=gold).labels), -1, axis=1)
+    first, second = (probabilities(each.labels) for each in (settled, fit(sweeps=100, seed=1)))
+    known = {"gold": gold, "features": FEATURES[::-1] if model.needs_features else None}
+    found = np.roll(probabilities(fit(renamed, sweeps=100, **known).labels), -1, axis=1)
     assert np.abs(found - first).mean() < 3 * np.abs(second - first).mean() + 1e-3
 
 
-def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, tmp_path):
+def test_a_stored_fit_is_whole_and_predicts_the_same(fit, ratings, features, tmp_path):
     result = fit(gold={0: 1})
     result.save(tmp_path / "fit.nc")
     stored = dicast.load(tmp_path / "fit.nc")
     assert_same(result, stored)
-    assert_frame_equal(result.predict(ratings), stored.predict(ratings), check_exact=True)
+    one, other = (each.predict(ratings, features=features) for each in (result, stored))
+    assert_frame_equal(one, other, check_exact=True)
 
 
-def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, gold):
+def test_predicting_the_fitted_items_agrees_with_the_fit(fit, ratings, features, gold):
     result = fit(sweeps=300)
-    gap = probabilities(result.predict(ratings)) - probabilities(result.labels)
+    gap = probabilities(result.predict(ratings, features=features)) - probabilities(result.labels)
     assert np.abs(np.delete(gap, list(gold or ()), axis=0)).mean() < 0.02
 
 
-def test_new_raters_count_as_average_ones(fit, classes):
+@pytest.mark.filterwarnings("ignore:There are no features")
+def test_new_raters_count_as_average_ones(settled, classes):
     last = classes - 1
     answers = [last] * 3 + [last - 1] * 2
     new = pl.DataFrame({"item": [0, 0, 0, 1, 1], "rater": [90, 91, 92, 90, 91], "label": answers})
     with pytest.warns(dicast.DicastWarning, match="not seen 3 raters"):
-        labels = fit().predict(new)
+        labels = settled.predict(new)
     assert labels["label"].to_list() == [last, last - 1]
     assert labels["confidence"].min() > 0.6
 
 
+@other_sizes
 def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, classes, monkeypatch):
     ratings = fit(sweeps=1)._fit.ratings
     fold = held_out.assign_folds(ratings, 5, np.random.default_rng(0))
@@ -161,6 +202,7 @@ def test_gold_is_honoured(fit, classes):
     assert fit(gold={0: wrong}).labels.row(0)[:3] == (0, wrong, 1.0)
 
 
+@other_sizes
 @pytest.mark.parametrize(
     ("answers", "warning"),
     [
@@ -170,15 +212,16 @@ def test_gold_is_honoured(fit, classes):
     ],
 )
 def test_labels_pass_through_where_nothing_checks_them(model, fit, answers, warning):
-    if model.specialised and (model.name == "gold-majority" or ["c"] in answers):
+    if model.name == "gold-majority" or (model.name == "kos" and ["c"] in answers):
         with pytest.raises(dicast.InputError, match=model.name):
             fit(answers, gold=None)
         return
-    result = fit(answers)
+    result = fit(answers, sweeps=4)
     assert result.labels["label"].to_list() == [next(filter(None, row)) for row in answers]
     assert warning in result.summary["warnings"][0]
 
 
+@other_sizes
 def test_many_classes_give_the_top_five(fit, classes, gold):
     answers = np.repeat(np.arange(60)[:, None], 4, axis=1)
     if classes == 2:
@@ -192,18 +235,20 @@ def test_many_classes_give_the_top_five(fit, classes, gold):
     ]
 
 
+@other_sizes
 def test_a_declared_class_that_nobody_used_is_the_least_likely(fit, ratings, classes):
     if classes == 2:
         ratings, classes = ratings.with_columns(label=0), 1
-    shares = probabilities(fit(ratings, classes=list(range(classes + 1))).labels).mean(axis=0)
+    result = fit(ratings, classes=list(range(classes + 1)), sweeps=60)
+    shares = probabilities(result.labels).mean(axis=0)
     assert shares.sum() == pytest.approx(1)
     assert shares.argmin() == classes
 
 
-def test_it_goes_on_from_a_fit_of_another_model(fit, ratings):
+def test_it_goes_on_from_a_fit_of_another_model(fit, settled, ratings):
     earlier = fit_quietly(ratings[:400], model="majority")
     gap = probabilities(fit(ratings[400:], start=earlier, sweeps=100).labels.sort("item"))
-    gap -= probabilities(fit(sweeps=100).labels)
+    gap -= probabilities(settled.labels)
     assert np.abs(gap).mean() < 0.06
 
 
