@@ -23,7 +23,7 @@ def planted(seed):
     return answers, truth, {"negative": fooling, "positive": easy}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
 def test_planted_features_are_recovered_with_their_items_raters_and_confusions(seed):
     answers, truth, members = planted(seed)
     result = fit_quietly(answers, model="idbcc", chains=2, seed=seed)

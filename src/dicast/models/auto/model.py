@@ -92,7 +92,8 @@ class Auto(Model):
         ratings = part(inversion.Readings).read(roster.merge(query.ratings))
         row = np.minimum(np.arange(len(roster.speaker)), len(fitted.speaker))
         calibration = part(Calibration).for_raters(row)
-        consensus = similar.consensus(calibration, ratings, query.prior)
+        prior = similar.factors(posterior, calibration, ratings, query.prior)
+        consensus = similar.consensus(calibration, ratings, prior)
         labels = with_gold(lesson.apply(ratings, consensus), ratings.gold)
         accuracy = query.for_raters(posterior.accuracy.mean)
         confusion = posterior.parameters.get("confusion")
@@ -134,7 +135,7 @@ def _examine(
 def _conclude(ratings: Ratings, measured: Measured, run: Run) -> Posterior:
     roster, readings, voices, weights, fitted, found = measured
     calibration = measured.calibration(Constants())
-    prior = similar.item_priors(voices, fitted.posterior)
+    fitted, prior = similar.learn(voices, calibration, fitted)
     lesson, check = labelling.learn_from_gold(voices, calibration, prior, run.stream(_GOLD, 0))
     labelled = labelling.label(voices, calibration, lesson, prior, ratings.per_class)
     parameters = {
