@@ -10,7 +10,7 @@ import numpy as np
 
 from dicast.pieces import Remote
 
-PLAIN = (type(None), bool, int, float, str)
+_PLAIN = (type(None), bool, int, float, str)
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _OWN_MODULE = re.compile(r"dicast(\.[a-z]\w*)+")  # not __main__, which runs when it is imported
 
@@ -27,24 +27,34 @@ class Flat(NamedTuple):
 
 def flattened(tree: Any, shared: Sequence[Any] = ()) -> Flat:
     """`shared` objects are only referred to. Pieces on a cluster are fetched, and become lists."""
-    flat = Flat([["shared", number] for number in range(len(shared))], [])
-    # Holding each object keeps its id from being given to another.
-    seen = {id(value): (number, value) for number, value in enumerate(shared)}
-    empty: list[Any] = []
+    walk = _Walk(shared)
+    root = walk.number(tree)
+    for value in walk.empty:  # which grows meanwhile
+        walk.flat.nodes.append(["fill", walk.number(value), walk.number(vars(value))])
+    walk.flat.nodes.append(["root", root])
+    return walk.flat
 
-    def number(value: Any) -> int:
-        if id(value) not in seen:
-            flat.nodes.append(node(value))
-            seen[id(value)] = len(flat.nodes) - 1, value
-        return seen[id(value)][0]
 
-    def node(value: Any) -> list[Any]:
-        kind = type(value)
-        if kind in PLAIN:
+class _Walk:
+    def __init__(self, shared: Sequence[Any]) -> None:
+        self.flat = Flat([["shared", number] for number in range(len(shared))], [])
+        self.empty: list[Any] = []
+        # Holding each object keeps its id from being given to another.
+        self._seen = {id(value): (number, value) for number, value in enumerate(shared)}
+
+    def number(self, value: Any) -> int:
+        if id(value) not in self._seen:
+            self.flat.nodes.append(self._node(value))
+            self._seen[id(value)] = len(self.flat.nodes) - 1, value
+        return self._seen[id(value)][0]
+
+    def _node(self, value: Any) -> list[Any]:
+        kind, number, arrays = type(value), self.number, self.flat.arrays
+        if kind in _PLAIN:
             return ["plain", value]
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            flat.arrays.append(np.asarray(value))
-            return ["array" if isinstance(value, np.ndarray) else "scalar", len(flat.arrays) - 1]
+            arrays.append(np.asarray(value))
+            return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
         if kind in _COLLECTIONS.values() or isinstance(value, Remote):
             return ["list" if isinstance(value, Remote) else kind.__name__, *map(number, value)]
         if kind is dict or (kind is defaultdict and value.default_factory is list):
@@ -56,14 +66,8 @@ def flattened(tree: Any, shared: Sequence[Any] = ()) -> Flat:
         name = f"{kind.__module__}:{kind.__qualname__}"
         if isinstance(value, tuple):
             return [name, *map(number, value)]
-        empty.append(value)
+        self.empty.append(value)
         return [name]
-
-    root = number(tree)
-    for value in empty:  # which grows meanwhile
-        flat.nodes.append(["fill", number(value), number(vars(value))])
-    flat.nodes.append(["root", root])
-    return flat
 
 
 def rebuilt(flat: Flat, shared: Sequence[Any] = ()) -> Any:

@@ -85,17 +85,21 @@ class Cluster:
                 self._busy[worker] -= 1
 
     def fetch(self, futures: Sequence[Future]) -> list[Any]:
+        """Their results, which the cluster then lets go of."""
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
         try:
-            return [parcel.value for parcel in self._client.gather(list(futures))]
+            parcels = self._client.gather(list(futures))
         except KilledWorker:
             raise ConnectionError(
                 "Several workers died on the same task. They may need more memory"
             ) from None
         except (CancelledError, CommClosedError):
             raise self._broken() from None
+        for future in futures:  # or they would last until the next collection of garbage
+            future.release()
+        return [parcel.value for parcel in parcels]
 
     def legs(self, course: Course, shared: Sequence[Any]) -> Callable[[int, Place], Place]:
         """In place of the course's `step`: one that takes many steps on a worker."""
