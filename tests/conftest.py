@@ -22,6 +22,12 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
+def thorough(request):
+    """For a test that always runs, but at greater length with --thorough."""
+    return request.config.getoption("--thorough")
+
+
+@pytest.fixture
 def ratings_file(tmp_path):
     path = tmp_path / "ratings.csv"
     path.write_text(RATINGS_CSV)

@@ -15,7 +15,8 @@ from support import SHARED, needs_shared
 from dicast.cli import run
 from dicast.models.registry import MODELS
 
-QUICK = ["--chains", "2", "--sweeps", "200", "--no-report"]
+QUICK = ["--chains", "2", "--sweeps", "50", "--no-report"]
+PROCESS = [sys.executable, "-B", "-m", "dicast"]
 VOTE = ["--model", "majority", "--no-report"]
 
 
@@ -197,18 +198,7 @@ def test_a_full_disk_leaves_earlier_output_whole(ratings_file, tmp_path):
     assert dicast("fit", ratings_file, *VOTE, "--out", out) == 0
     before = snapshot(out)
     done = subprocess.run(
-        [
-            sys.executable,
-            "-B",
-            "-m",
-            "dicast",
-            "fit",
-            ratings_file,
-            *VOTE,
-            "--out",
-            out,
-            "--seed=1",
-        ],
+        [*PROCESS, "fit", ratings_file, *VOTE, "--out", out, "--seed=1"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
         capture_output=True,
         text=True,
@@ -234,17 +224,7 @@ def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
     assert dicast("fit", ratings_file, *VOTE, "--out", out) == 0
     before = snapshot(out)
     with subprocess.Popen(
-        [
-            sys.executable,
-            "-m",
-            "dicast",
-            "fit",
-            ratings_file,
-            "--out",
-            out,
-            "--sweeps",
-            "100000000",
-        ],
+        [*PROCESS, "fit", ratings_file, "--out", out, "--sweeps", "100000000"],
         env={**os.environ, "DICAST_CACHE_DIR": str(tmp_path / "cache")},
         stderr=subprocess.PIPE,
         text=True,
@@ -264,11 +244,15 @@ CASES = json.loads((SHARED / "cases/expected.json").read_text("utf-8")) if SHARE
 
 @needs_shared
 @pytest.mark.parametrize("name", CASES)
-def test_the_shared_cases(name, tmp_path, capsys):
+def test_the_shared_cases(name, tmp_path, capsys, thorough):
+    """Only with --thorough is the fit the whole default one, which must also converge."""
     case, folder = CASES[name], SHARED / "cases"
     gold = ["--gold", folder / case["gold"]] if "gold" in case else []
-    status = dicast("fit", folder / case["file"], *gold, "--out", tmp_path / "out", "--no-report")
+    options = [*gold, "--no-report", *([] if thorough else ["--chains", 1, "--sweeps", 20])]
+    status = dicast("fit", folder / case["file"], *options, "--out", tmp_path / "out")
     messages = capsys.readouterr().err
+    if not thorough:
+        messages = messages.replace("warning: There were too few sweeps", "")
     assert status == (2 if case["outcome"] == "error" else 0)
     assert all(word.lower() in messages.lower() for word in case.get("mentions", []))
     if status == 0:

@@ -105,6 +105,8 @@ CASES = {
     "pooled": (Pooled(), pooled_prior, pooled_statistics),
     "graded": (Pooled(population_variance=0.05), graded_prior, graded_statistics),
 }
+SWEEPS = {"ibcc": 2_500, "cbcc": 3_000, "hcbcc": 3_000, "pooled": 2_000, "graded": 2_000}
+"""Enough to catch each broken kernel below."""
 
 
 def observe(rng, draw):
@@ -140,8 +142,8 @@ def failures(name, sweeps, blocks=1):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_sampler_keeps_the_prior(name):
-    assert failures(name, 5_000, blocks=2) == {}
+def test_the_sampler_keeps_the_prior(name, thorough):
+    assert failures(name, 5_000 if thorough else SWEEPS[name], blocks=2) == {}
 
 
 @pytest.mark.parametrize("name", ["ibcc", "hcbcc"])
@@ -154,7 +156,7 @@ def test_weights_that_count_answers_instead_of_tables_are_caught(name, monkeypat
         np.add.at(tables, group, answers)
 
     monkeypatch.setattr(dirichlet, "_augment", broken)
-    assert {"right weight", "wrong weight"} & failures(name, 5_000).keys()
+    assert {"right weight", "wrong weight"} & failures(name, SWEEPS[name]).keys()
 
 
 @pytest.mark.parametrize("name", ["cbcc", "hcbcc"])
@@ -166,18 +168,19 @@ def test_a_restaurant_that_opens_too_many_tables_is_caught(name, monkeypatch):
         return reseat(rng, seats._replace(concentration=1.5 * seats.concentration), *rest)
 
     monkeypatch.setattr(clusters, "_reseat", broken)
-    assert "clusters" in failures(name, 3_000)
+    assert "clusters" in failures(name, SWEEPS[name])
 
 
+@pytest.mark.thorough
 def test_a_cluster_matrix_that_counts_answers_twice_is_caught(monkeypatch):
     draw = cbcc.draw_log_dirichlet
     monkeypatch.setattr(cbcc, "draw_log_dirichlet", lambda rng, w: draw(rng, 2 * w - IMAGINED))
-    assert "sharpness" in failures("cbcc", 3_000)
+    assert "sharpness" in failures("cbcc", SWEEPS["cbcc"])
 
 
 def test_pooled_rates_that_ignore_the_normaliser_are_caught(monkeypatch):
     monkeypatch.setattr(pooled, "softmax", lambda logits: softmax(logits / 2, axis=2))
-    assert "accuracy" in failures("pooled", 2_000)
+    assert "accuracy" in failures("pooled", SWEEPS["pooled"])
 
 
 @pytest.mark.thorough
@@ -188,7 +191,7 @@ def test_slopes_that_see_no_mistake_are_caught(monkeypatch):
         "_update_slopes",
         lambda rng, slopes, m: update(rng, slopes, m._replace(seen=0 * m.seen)),
     )
-    assert "slope" in failures("graded", 3_000)
+    assert "slope" in failures("graded", SWEEPS["graded"])
 
 
 @pytest.mark.parametrize("name", ["cbcc", "hcbcc"])

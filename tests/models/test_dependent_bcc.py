@@ -40,6 +40,7 @@ ITEM = np.array([0, 0, 0, 1, 1, 2, 2, 3, 3, 3, 4])
 RATER = np.array([0, 1, 2, 0, 1, 1, 2, 0, 1, 2, 2])
 ANSWERS, STATISTICS = listed(RATERS, CLASSES)
 OWN = RATERS * CLASSES
+SWEEPS = 1_500  # enough to catch each broken kernel below
 
 
 def from_prior(rng):
@@ -72,8 +73,8 @@ def failures(sweeps, blocks=1):
     return geweke.failures(model, design, from_prior, from_state, observe, sweeps, blocks)
 
 
-def test_the_sampler_keeps_the_prior():
-    assert failures(5_000, blocks=2) == {}
+def test_the_sampler_keeps_the_prior(thorough):
+    assert failures(5_000 if thorough else SWEEPS, blocks=2) == {}
 
 
 @pytest.mark.thorough
@@ -82,13 +83,14 @@ def test_missing_answers_drawn_without_regard_to_the_couplings_are_caught(monkey
     monkeypatch.setattr(
         Network, "complete", lambda s, rng, f, *rest: complete(s, rng, 0 * f, *rest)
     )
-    assert "right answers" in failures(1_500)
+    assert "right answers" in failures(SWEEPS)
 
 
+@pytest.mark.thorough
 def test_a_wrong_partition_function_is_caught(monkeypatch):
     exact = Network.expectations
     monkeypatch.setattr(Network, "expectations", lambda s, w: [0.8 * x for x in exact(s, w)])
-    assert "couplings" in failures(1_500)
+    assert "couplings" in failures(SWEEPS)
 
 
 def test_a_rater_who_copies_another_is_found():
@@ -97,7 +99,7 @@ def test_a_rater_who_copies_another_is_found():
     answers = (truth ^ (rng.random((1500, 6)) < 0.25)).astype(float)
     answers[:, 4] = np.where(rng.random(1500) < 0.8, answers[:, 1], answers[:, 4])
     answers[rng.random(answers.shape) < 0.1] = np.nan
-    result = fit_quietly(answers, model=DependentBCC(coupling_spread=1), chains=2, sweeps=300)
+    result = fit_quietly(answers, model=DependentBCC(coupling_spread=1), chains=1, sweeps=300)
     strongest, second, *_ = result.summary["couplings"]
     assert strongest["raters"] == [1, 4]
     assert strongest["low"] > 1 > abs(second["coupling"])

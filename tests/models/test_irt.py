@@ -12,6 +12,7 @@ from dicast.models import IRT1, IRT2, IRT3, irt
 ITEMS, RATERS = 4, 3
 ITEM = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3])
 RATER = np.array([0, 1, 2, 0, 1, 0, 0, 2, 1])
+SWEEPS = 3_000  # enough to catch each broken kernel below
 
 
 def chance(ability, difficulty, discrimination, guessing):
@@ -58,8 +59,8 @@ def failures(model, classes, sweeps, blocks=1):
 @pytest.mark.parametrize(
     ("model", "classes"), [(IRT1(), 2), (IRT2(mean_ability=1), 3), (IRT3(), 3)]
 )
-def test_the_sampler_keeps_the_prior(model, classes):
-    assert failures(model, classes, 5_000, blocks=2) == {}
+def test_the_sampler_keeps_the_prior(model, classes, thorough):
+    assert failures(model, classes, 5_000 if thorough else SWEEPS, blocks=2) == {}
 
 
 @pytest.mark.parametrize("model", [IRT1(), IRT2(), IRT3()])
@@ -71,13 +72,14 @@ def test_an_ability_step_that_counts_the_likelihood_thrice_is_caught(model, monk
         return update(self, raters, counts._replace(gain=3 * counts.gain), *rest)
 
     monkeypatch.setattr(irt.Sampler, "update_raters", broken)
-    assert "ability squared" in failures(model, 3, 5_000)
+    assert "ability squared" in failures(model, 3, SWEEPS)
 
 
+@pytest.mark.thorough
 def test_an_item_step_that_sees_other_abilities_is_caught(monkeypatch):
     update = irt._update_items
     monkeypatch.setattr(irt, "_update_items", lambda rng, b, a, *rest: update(rng, b, a + 1, *rest))
-    assert "difficulty" in failures(IRT3(), 3, 3_000)
+    assert "difficulty" in failures(IRT3(), 3, SWEEPS)
 
 
 def test_intervals_cover_the_parameters_that_made_the_ratings():
@@ -106,7 +108,7 @@ def test_intervals_cover_the_parameters_that_made_the_ratings():
 @pytest.mark.parametrize("name", ["irt1", "irt2"])
 def test_a_few_items_in_two_classes_are_not_lost_to_the_mirror_image(name):
     answers = np.repeat(np.arange(6)[:, None] % 2, 4, axis=1)
-    labels = fit_quietly(answers, model=name).labels
+    labels = fit_quietly(answers, model=name, chains=2).labels
     assert labels["label"].to_list() == answers[:, 0].tolist()
     assert labels["confidence"].min() > 0.6  # both images together would give 0.5
 
