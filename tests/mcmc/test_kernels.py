@@ -98,7 +98,10 @@ BREAKS = {
 }
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name != "mala")) for name in METHODS],
+)
 def test_a_broken_kernel_is_caught(method, monkeypatch):
     monkeypatch.setattr(*BREAKS[method])
     assert drift(method) > 4.5

@@ -124,6 +124,7 @@ def test_manifold_samplers_agree_with_gibbs(monkeypatch, method, draws, thin):
     assert worst_gap(method, draws, thin) < LIMIT
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("method", "draws", "thin"), MANIFOLD)
 def test_gibbs_catches_a_missing_jacobian(monkeypatch, method, draws, thin):
     monkeypatch.setattr(chains, "Marginal", WithoutJacobian)

@@ -7,7 +7,8 @@ from support import SHARED, fit_quietly, needs_shared
 
 import dicast
 from dicast.api.scoring import score_result
-from dicast.models import IRT1, IRT2, IRT3, irt
+from dicast.models import IRT1, IRT2, IRT3
+from dicast.models.parts import item_response
 
 ITEMS, RATERS = 4, 3
 ITEM = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3])
@@ -66,19 +67,21 @@ def test_the_sampler_keeps_the_prior(model, classes, thorough):
 @pytest.mark.parametrize("model", [IRT1(), IRT2(), IRT3()])
 @pytest.mark.thorough
 def test_an_ability_step_that_counts_the_likelihood_thrice_is_caught(model, monkeypatch):
-    update = irt.Sampler.update_raters
+    update = item_response.Sampler.update_raters
 
     def broken(self, raters, counts, *rest):
         return update(self, raters, counts._replace(gain=3 * counts.gain), *rest)
 
-    monkeypatch.setattr(irt.Sampler, "update_raters", broken)
+    monkeypatch.setattr(item_response.Sampler, "update_raters", broken)
     assert "ability squared" in failures(model, 3, SWEEPS)
 
 
 @pytest.mark.thorough
 def test_an_item_step_that_sees_other_abilities_is_caught(monkeypatch):
-    update = irt._update_items
-    monkeypatch.setattr(irt, "_update_items", lambda rng, b, a, *rest: update(rng, b, a + 1, *rest))
+    update = item_response.move_items
+    monkeypatch.setattr(
+        item_response, "move_items", lambda rng, b, a, *rest: update(rng, b, a + 1, *rest)
+    )
     assert "difficulty" in failures(IRT3(), 3, SWEEPS)
 
 

@@ -8,7 +8,8 @@ from dicast.crowdkit.bayesian import Auto, IdBCC
 from dicast.crowdkit.dawid_skene import DawidSkene, OneCoinDawidSkene
 from dicast.crowdkit.glad import GLAD
 from dicast.crowdkit.mace import MACE
-from dicast.crowdkit.votes import KOS, MMSR, GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
+from dicast.crowdkit.spectral import KOS, MMSR
+from dicast.crowdkit.votes import GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
 
 __all__ = [
     "GLAD",

@@ -1,16 +1,17 @@
 """The adapters of the plain and the weighted votes."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from dicast import models
-from dicast.crowdkit.arguments import fitted, iterations, tolerance
+from dicast.crowdkit.arguments import iterations
 from dicast.crowdkit.base import Aggregator
 from dicast.crowdkit.frames import COLUMNS, Coded, complete_rows, in_order, numbers_for
+from dicast.crowdkit.tallies import FIT_THEM_TOO, require_skills, tally, vote_by_skill
 from dicast.engine.run import Run
 from dicast.errors import (
     InputError,
@@ -20,32 +21,9 @@ from dicast.errors import (
     require_choice,
     require_whole,
 )
-from dicast.models import gold_majority, kos
-from dicast.models.parts.weighted_vote import share_right, shares, winners
+from dicast.models import gold_majority
+from dicast.models.parts.weighted_vote import share_right, winners
 from dicast.numerics.arrays import Floats
-
-
-def _tally(coded: Coded, weights: Floats | None) -> tuple[pd.Series, pd.DataFrame]:
-    """The winners and the shares of a vote."""
-    votes = coded.ratings.votes(weights)
-    return coded.best(votes), coded.by_class(shares(votes) if len(votes) else votes)
-
-
-def _require_skills(coded: Coded, weights: Floats, fix: str) -> None:
-    if len(unknown := coded.workers[np.isnan(weights)]):
-        raise InputError(
-            f"There is no skill for {counted(len(unknown), 'worker')} ({quoted(unknown)}). {fix}"
-        )
-
-
-def _vote_by_skill(adapter: Any, data: pd.DataFrame, fix: str) -> tuple[pd.Series, pd.DataFrame]:
-    coded = Coded.of(data, sort=COLUMNS)
-    weights = numbers_for(coded.workers, "skills_", fitted(adapter, "skills_"))
-    _require_skills(coded, weights, fix)
-    return _tally(coded, weights)
-
-
-_FIT_THEM_TOO = "Fit on data that has them, or leave their rows out."
 
 
 @dataclass(eq=False)
@@ -66,7 +44,7 @@ class MajorityVote:
     def fit(self, data: pd.DataFrame, skills: pd.Series | None = None) -> Self:
         """Count the votes in `data`, each with its worker's weight in `skills` if that is given."""
         coded, weights = (Coded.of(data), None) if skills is None else self._weighted(data, skills)
-        self.labels_, self.probas_ = _tally(coded, weights)
+        self.labels_, self.probas_ = tally(coded, weights)
         agreement = np.empty(0)
         if len(coded.ratings):
             agreement = share_right(coded.ratings, winners(coded.ratings.votes(weights), "first"))
@@ -94,7 +72,7 @@ class MajorityVote:
             require_between("default_skill", self.default_skill, -1e300, 1e300)
             return coded, np.where(np.isnan(weights), self.default_skill, weights)
         if self.on_missing_skill == "error":
-            _require_skills(coded, weights, 'Give one, or set on_missing_skill="ignore".')
+            require_skills(coded, weights, 'Give one, or set on_missing_skill="ignore".')
             return coded, weights
         kept = Coded.of(data[~np.isnan(weights)[coded.rows["worker"]]], sort=COLUMNS)
         if len(lost := coded.tasks[~coded.tasks.isin(kept.tasks)]):
@@ -108,11 +86,11 @@ class MajorityVote:
 class _SkillVote:
     """`fit` sets `skills_`; predicting sets `labels_` and `probas_`, the shares of the vote."""
 
-    _fix = _FIT_THEM_TOO
+    _fix = FIT_THEM_TOO
 
     def predict(self, data: pd.DataFrame) -> pd.Series:
         """Each task's label, by the fitted skills."""
-        self.labels_, self.probas_ = _vote_by_skill(self, data, self._fix)
+        self.labels_, self.probas_ = vote_by_skill(self, data, self._fix)
         return self.labels_
 
     def predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:
@@ -211,83 +189,3 @@ class GoldMajorityVote(_SkillVote):
     def fit_predict_proba(self, data: pd.DataFrame, true_labels: pd.Series) -> pd.DataFrame:
         """Fit, and return each label's share of each task's votes."""
         return self.fit(data, true_labels).predict_proba(data)
-
-
-@dataclass(eq=False)
-class MMSR(Aggregator):
-    """A vote weighted by skills that come from the workers' agreement in pairs.
-
-    `fit` sets `skills_` (log odds) and `loss_history_`; predicting sets `labels_` and `scores_`.
-
-    Args:
-        n_iter: The most iterations.
-        tol: It stops when an iteration moves no skill by this much.
-        random_state: Has no effect, since the start is not random. Nor have the arguments after
-            it, which are working space that crowd-kit's `fit` overwrites.
-    """
-
-    n_iter: int = 10_000
-    tol: float = 1e-10
-    random_state: int | None = 0
-    observation_matrix: Any = field(default=None, repr=False)
-    covariation_matrix: Any = field(default=None, repr=False)
-    n_common_tasks: Any = field(default=None, repr=False)
-    n_workers: int = field(default=0, repr=False)
-    n_tasks: int = field(default=0, repr=False)
-    n_labels: int = field(default=0, repr=False)
-    labels_mapping: Any = field(default=None, repr=False)
-    workers_mapping: Any = field(default=None, repr=False)
-    tasks_mapping: Any = field(default=None, repr=False)
-
-    def fit(self, data: pd.DataFrame) -> Self:
-        coded, weights = Coded.of(data), np.empty(0)
-        self.loss_history_: list[float] = []
-        if len(coded.ratings):
-            model = models.MMSR(tolerance=tolerance(self.tol))
-            model.check(coded.ratings)
-            weights, self.loss_history_ = model._after(
-                iterations(self.n_iter), coded.ratings, Run()
-            )
-        self.skills_ = coded.by_worker(weights)
-        return self
-
-    def predict(self, data: pd.DataFrame) -> pd.Series:
-        """Each task's label, by the fitted skills."""
-        self.labels_, self.scores_ = _vote_by_skill(self, data, _FIT_THEM_TOO)
-        return self.labels_
-
-    def predict_score(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Each label's share of each task's weights, which may be negative."""
-        self.predict(data)
-        return self.scores_
-
-    def fit_predict(self, data: pd.DataFrame) -> pd.Series:
-        """Fit, and return each task's label."""
-        return self.fit(data).predict(data)
-
-    def fit_predict_score(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Fit, and return each label's share of each task's weights."""
-        return self.fit(data).predict_score(data)
-
-
-@dataclass(eq=False)
-class KOS(Aggregator):
-    """Message passing between tasks and workers, for two labels. `fit` sets `labels_`.
-
-    Args:
-        n_iter: The most iterations.
-        random_state: Has no effect, since the start is not random.
-    """
-
-    n_iter: int = 100
-    random_state: int = 0
-
-    def fit(self, data: pd.DataFrame) -> Self:
-        coded, votes = Coded.of(data, sort=COLUMNS), np.empty((0, 0))
-        if len(coded.ratings):
-            model = models.KOS()
-            model.check(coded.ratings)
-            messages = model._after(iterations(self.n_iter), coded.ratings, Run())
-            votes = kos.weighted_votes(coded.ratings, messages)
-        self.labels_ = coded.best(votes)
-        return self
