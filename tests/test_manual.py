@@ -5,6 +5,7 @@ A page starts with the files that `users_files` makes, and with no Python names.
 """
 
 import os
+import pkgutil
 import re
 import shlex
 import shutil
@@ -22,6 +23,7 @@ import dicast
 from dicast.cli import run
 from dicast.cli.commands import app
 from dicast.engine.run import Run
+from dicast.models.registry import MODELS
 
 MOST_SWEEPS = 30
 MOST = {"draws": 40, "warmup": 40, "sweeps": 60, "particles": 200}
@@ -144,3 +146,28 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme, *others = manual.PAGES
     assert set(others) - {path for path, _ in manual.links(readme)} == set()
+
+
+def named_in(text):
+    """The words that stand as code in `text`."""
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", text))))
+
+
+@pytest.mark.parametrize(
+    "name", ["", ".Result", ".models", ".plots", ".crowdkit", ".mcmc", ".gp", ".mixtures"]
+)
+def test_the_api_page_lists_every_public_name(name):
+    home = pkgutil.resolve_name(f"dicast{name}")
+    public = getattr(home, "__all__", None) or [each for each in dir(home) if each[0] != "_"]
+    page = manual.prose(manual.ROOT / "docs/api.md")
+    section = page.split(f"## `dicast{name}`\n")[1].split("\n## ")[0]
+    with_a_section = set(re.findall(r"## `dicast\.(\w+)`", page)) if home is dicast else set()
+    assert set(public) - named_in(section) - with_a_section == set()
+
+
+def test_every_model_and_every_keyword_of_fit_is_in_the_manual():
+    models, options = (
+        named_in(manual.prose(manual.ROOT / "docs" / page)) for page in ("models.md", "commands.md")
+    )
+    assert MODELS.keys() - models == set()
+    assert dicast.fit.__kwdefaults__.keys() - options == set()
