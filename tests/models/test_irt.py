@@ -13,7 +13,7 @@ from dicast.models.parts import item_response
 ITEMS, RATERS = 4, 3
 ITEM = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3])
 RATER = np.array([0, 1, 2, 0, 1, 0, 0, 2, 1])
-SWEEPS = 3_000  # enough to catch each broken kernel below
+SWEEPS = {"irt1": 3_000, "irt2": 3_000, "irt3": 5_000}  # enough to catch the broken kernels below
 
 
 def chance(ability, difficulty, discrimination, guessing):
@@ -61,7 +61,7 @@ def failures(model, classes, sweeps, blocks=1):
     ("model", "classes"), [(IRT1(), 2), (IRT2(mean_ability=1), 3), (IRT3(), 3)]
 )
 def test_the_sampler_keeps_the_prior(model, classes, thorough):
-    assert failures(model, classes, 5_000 if thorough else SWEEPS, blocks=2) == {}
+    assert failures(model, classes, 5_000 if thorough else SWEEPS[model.name], blocks=2) == {}
 
 
 @pytest.mark.parametrize("model", [IRT1(), IRT2(), IRT3()])
@@ -73,7 +73,7 @@ def test_an_ability_step_that_counts_the_likelihood_thrice_is_caught(model, monk
         return update(self, raters, counts._replace(gain=3 * counts.gain), *rest)
 
     monkeypatch.setattr(item_response.Sampler, "update_raters", broken)
-    assert "ability squared" in failures(model, 3, SWEEPS)
+    assert "ability squared" in failures(model, 3, SWEEPS[model.name])
 
 
 @pytest.mark.thorough
@@ -82,7 +82,7 @@ def test_an_item_step_that_sees_other_abilities_is_caught(monkeypatch):
     monkeypatch.setattr(
         item_response, "move_items", lambda rng, b, a, *rest: update(rng, b, a + 1, *rest)
     )
-    assert "difficulty" in failures(IRT3(), 3, SWEEPS)
+    assert "difficulty" in failures(IRT3(), 3, 3_000)
 
 
 def test_intervals_cover_the_parameters_that_made_the_ratings():
