@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -14,6 +15,8 @@ from matplotlib.figure import Figure
 from support import fit_quietly
 
 import dicast
+from dicast.report.margins import placed
+from dicast.storage import StoredFit
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 SCRIPT, IMAGE = "<script>a()</script>", "<img src=x onerror=a()>"
@@ -116,3 +119,29 @@ def test_the_plots_are_figures(awkward, simulated, fitted):
         dicast.plots.reliability(fitted)
     with pytest.raises(dicast.InputError, match="No rater is called 'zed'"):
         dicast.plots.confusions(fitted, ["zed"])
+
+
+def test_the_page_says_what_features_gave_and_shows_items_without_ratings(monkeypatch):
+    monkeypatch.setattr("dicast.report.page._image", lambda draw: "")
+    ratings, posterior, about = fit_quietly([[0, 0], [0, 1], [1, 1]], model="majority")._fit
+    ratings = ratings.keeping(np.array([0, 1, 4, 5]), np.array([0, 1, 0, 1]), ratings.raters, None)
+    given = {"columns": 7, "items": 3, "without": 0, "unrated": 1, "anchors": 3, "exact": True}
+    given |= {"agreement": 0.75, "baseline": 0.5, "changed": 0, "unrated_confidence": 0.5}
+    found = dicast.Result(
+        StoredFit(ratings, replace(posterior, findings={"features": given}), about)
+    )
+    for words in ("7 columns of features", "<b>75%</b>", "1 item that nobody rated", "no ratings"):
+        assert words in found.report()
+    assert found.summary["krippendorff_alpha"] == 1
+    assert len(found._findings.overturned) == 0
+
+
+def test_the_labels_of_a_placed_figure_stay_inside_it(awkward):
+    raters = ["W" * 30, *awkward._fit.ratings.raters[1:]]
+    fit = awkward._fit._replace(ratings=replace(awkward._fit.ratings, raters=raters))
+    for draw in (dicast.plots.raters, dicast.plots.confidence, dicast.plots.traces):
+        with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+            figure = placed(draw(dicast.Result(fit)))
+            drawn = figure.get_tightbbox()
+        assert (drawn.min >= 0).all()
+        assert (drawn.max <= figure.get_size_inches()).all()

@@ -29,13 +29,12 @@ def check_result_folder(folder: Path, inputs: Sequence[Path] = (), kind: Format 
 
 def save_folder(
     folder: Path,
-    source: StoredFit | Findings,
+    found: Findings,
     summary: Mapping[str, Any],
     kind: Format,
     report: Callable[[], str] | None,
     warn: Warn,
 ) -> None:
-    found = source if isinstance(source, Findings) else Findings(source, lambda: None)
     page = folder / REPORT_FILE
     if report and os.path.lexists(page) and not is_ours(page, SUMMARY_FILE):
         warn(f"Wrote no report, since {str(page)!r} is someone else's. Move it to get one.")

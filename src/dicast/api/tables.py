@@ -19,7 +19,7 @@ from dicast.posterior import (
     feature_name,
 )
 from dicast.ratings import Name, Ratings
-from dicast.report.digest import Digest, digest_of
+from dicast.report.digest import Digest
 
 _RUNNERS_UP = range(2, 6)
 _RATERS_NAMED = 5
@@ -82,8 +82,7 @@ def _by_name(ratings: Ratings) -> list[int]:
     return [codes[name] for name in in_order(codes)]
 
 
-def confusions_table(ratings: Ratings, source: Posterior | Digest) -> pl.DataFrame:
-    digest = digest_of(ratings, source.labels) if isinstance(source, Posterior) else source
+def confusions_table(ratings: Ratings, digest: Digest) -> pl.DataFrame:
     entries, classes = digest.confusions, names_column(ratings.classes)
     with using_threads(digest.threads):
         estimate = entries.estimate()
@@ -93,9 +92,10 @@ def confusions_table(ratings: Ratings, source: Posterior | Digest) -> pl.DataFra
         "answer": classes.gather(entries.answer),
         **{f"probability{end}": part for end, part in zip(ENDS, estimate, strict=True)},
     }
-    return pl.DataFrame(columns)[
-        np.argsort(_by_name(ratings))[entries.rater].argsort(kind="stable")
-    ]
+    place = np.argsort(_by_name(ratings))
+    if (np.diff(place) > 0).all():
+        return pl.DataFrame(columns)
+    return pl.DataFrame(columns)[place[entries.rater].argsort(kind="stable")]
 
 
 def shares_table(ratings: Ratings, posterior: Posterior) -> pl.DataFrame:

@@ -44,5 +44,5 @@ def _widest_tick(axes: "Axes") -> float:
 def _ems(letter: str) -> float:
     """About the most that a browser's font gives it."""
     if letter in "MWmw@%\u2026" or unicodedata.east_asian_width(letter) in "WF":
-        return 1.0
+        return 1.05
     return 0.78 if letter.isupper() or not letter.isascii() else 0.64
