@@ -126,7 +126,7 @@ def test_the_page_says_what_features_gave_and_shows_items_without_ratings(monkey
     ratings, posterior, about = fit_quietly([[0, 0], [0, 1], [1, 1]], model="majority")._fit
     ratings = ratings.keeping(np.array([0, 1, 4, 5]), np.array([0, 1, 0, 1]), ratings.raters, None)
     given = {"columns": 7, "items": 3, "without": 0, "unrated": 1, "anchors": 3, "exact": True}
-    given |= {"agreement": 0.75, "baseline": 0.5, "changed": 0, "unrated_confidence": 0.5}
+    given |= {"agreement": 0.75, "baseline": 0.5, "unrated_confidence": 0.5}
     found = dicast.Result(
         StoredFit(ratings, replace(posterior, findings={"features": given}), about)
     )
