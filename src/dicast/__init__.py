@@ -4,11 +4,11 @@ result = dicast.fit("ratings.csv")
 result.labels, result.raters, result.class_shares
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dicast._version import VERSION as __version__  # noqa: N811
 from dicast.errors import DicastWarning, InputError
+from dicast.lazy import on_first_use as _on_first_use
 
 if TYPE_CHECKING:
     from dicast import gp, mcmc, mixtures, models, plots
@@ -34,8 +34,8 @@ __all__ = [
 ]
 
 # These need NumPy, Polars and Numba, so they are imported when first used.
-_MODULES = ("gp", "mcmc", "mixtures", "models", "plots")
 _HOMES = {
+    **{name: name for name in ("gp", "mcmc", "mixtures", "models", "plots")},
     "Result": "api.result",
     "compare": "api.comparison",
     "fit": "api.fitting",
@@ -44,13 +44,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name in _MODULES:
-            return import_module(f"dicast.{name}")
-        if name in _HOMES:
-            return getattr(import_module(f"dicast.{_HOMES[name]}"), name)
-        raise AttributeError(f"module 'dicast' has no attribute {name!r}")
+    __getattr__ = _on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

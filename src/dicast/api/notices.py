@@ -1,12 +1,10 @@
 """Collects what a fit has to warn about, and passes it on as Python warnings."""
 
-import warnings
-
-from dicast.errors import DicastWarning
+from dicast.warning import give_warnings
 
 
 class Notices:
-    """Warns at the end of each `with` block, at the line that called the public function."""
+    """Warns at the end of each `with` block."""
 
     def __init__(self) -> None:
         self.messages: list[str] = []
@@ -19,6 +17,5 @@ class Notices:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for message in self.messages[self._given :]:
-            warnings.warn(message, DicastWarning, stacklevel=3)
+        give_warnings(self.messages[self._given :])
         self._given = len(self.messages)

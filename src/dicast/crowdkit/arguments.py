@@ -1,22 +1,12 @@
 """What the adapters share in reading crowd-kit's arguments."""
 
-import inspect
 import math
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dicast.errors import DicastWarning, InputError, require_between, require_whole
-
-
-def warn(message: str) -> None:
-    """Warn at the line that called into this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, DicastWarning, stacklevel=level)
+from dicast.errors import InputError, require_between, require_whole
+from dicast.warning import warn
 
 
 def warn_if_set(adapter: Any, name: str, why: str) -> None:

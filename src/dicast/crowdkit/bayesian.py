@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dicast import agreement, models
-from dicast.crowdkit.arguments import fitted, seed, warn
+from dicast.crowdkit.arguments import fitted, seed
 from dicast.crowdkit.base import Probabilistic
 from dicast.crowdkit.frames import COLUMNS, Coded
 from dicast.engine.run import Run
@@ -19,6 +19,7 @@ from dicast.models.parts.prediction import Query
 from dicast.models.registry import make_model
 from dicast.posterior import LabelProbabilities
 from dicast.ratings import Ratings
+from dicast.warning import warn
 
 
 @dataclass(eq=False)

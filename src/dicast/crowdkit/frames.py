@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dicast.crowdkit.arguments import warn
 from dicast.errors import InputError, counted, quoted
 from dicast.models.parts.weighted_vote import winners
 from dicast.numerics.arrays import Floats
 from dicast.ratings import UNKNOWN, Ratings
+from dicast.warning import warn
 
 COLUMNS = ["task", "worker", "label"]
 

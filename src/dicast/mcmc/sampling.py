@@ -1,7 +1,5 @@
 """Runs the chains."""
 
-import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +8,7 @@ import numpy as np
 
 from dicast.engine.run import Run
 from dicast.engine.threads import Tick, run_jobs
-from dicast.errors import DicastWarning, require_between, require_choice, require_whole
+from dicast.errors import require_between, require_choice, require_whole
 from dicast.mcmc.density import Density, is_compiled, values_at
 from dicast.mcmc.methods import METHODS, Method
 from dicast.mcmc.samples import Samples
@@ -20,6 +18,7 @@ from dicast.mcmc.targets.functions import FunctionDensity
 from dicast.mcmc.targets.target import Target, require_target
 from dicast.mcmc.walker import Walk, Walker
 from dicast.mcmc.warmup import warm_up
+from dicast.warning import give_warnings
 
 _WALKABLE = 50
 """The most parameters for which a random walk may stand in for NUTS."""
@@ -71,12 +70,6 @@ def sample(
     samples = run_chains(target, Plan(method, draws, warmup, thin, acceptance), run)
     give_warnings(samples.warnings)
     return samples
-
-
-def give_warnings(messages: Iterable[str]) -> None:
-    """Warn at the line that called the public function."""
-    for message in messages:
-        warnings.warn(message, DicastWarning, stacklevel=3)
 
 
 def threads_for(density: Density, run: Run) -> Run:

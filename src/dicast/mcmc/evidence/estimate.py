@@ -14,9 +14,10 @@ from dicast.mcmc.evidence.common import Estimate, fitted_reference
 from dicast.mcmc.evidence.laplace import laplace
 from dicast.mcmc.evidence.tempering import RUNS, temper
 from dicast.mcmc.samples import Samples
-from dicast.mcmc.sampling import Plan, give_warnings, run_chains, threads_for
+from dicast.mcmc.sampling import Plan, run_chains, threads_for
 from dicast.mcmc.starting import find_start
 from dicast.mcmc.targets.target import Target, require_target
+from dicast.warning import give_warnings
 
 _METHODS = ("bridge", "tempering", "prior-tempering", "laplace")
 _CHAINS = 4

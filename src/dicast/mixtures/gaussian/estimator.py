@@ -20,7 +20,6 @@ from dicast.errors import (
     require_whole,
 )
 from dicast.mcmc.evidence.estimate import Evidence
-from dicast.mcmc.sampling import give_warnings
 from dicast.mixtures.gaussian.chains import SAMPLERS, Plan, run_chains
 from dicast.mixtures.gaussian.draws import Draws
 from dicast.mixtures.gaussian.evidence import RUNS, filtered_evidence
@@ -29,6 +28,7 @@ from dicast.mixtures.gaussian.prior import Prior, Scaling
 from dicast.mixtures.gaussian.switching import judged, relabelled, witnessed
 from dicast.numerics.arrays import Floats, Integers
 from dicast.numerics.special import softmax
+from dicast.warning import give_warnings
 
 if TYPE_CHECKING:
     import polars as pl

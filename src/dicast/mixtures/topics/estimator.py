@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from dicast.conventions import run_of
 from dicast.engine.threads import Tick, run_jobs
 from dicast.errors import InputError, require_between, require_choice, require_whole
-from dicast.mcmc.sampling import give_warnings
 from dicast.mixtures.topics.chain import averaged_tallies, climbing_warnings
 from dicast.mixtures.topics.counts import read_counts
 from dicast.mixtures.topics.documents import completion_perplexity, topic_shares
 from dicast.mixtures.topics.samplers import SAMPLERS, Tokens
 from dicast.numerics.arrays import Floats
 from dicast.numerics.special import normalised
+from dicast.warning import give_warnings
 
 
 class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
