@@ -104,7 +104,7 @@ def fit(
         with Notices() as notices:
             coded, took = _read(inputs, start, chosen, run, notices.add)
             notices.messages += ignored(chosen, coded)
-            if unchecked := nothing_to_compare(coded):
+            if unchecked := nothing_to_compare(coded, chosen):
                 notices.add(unchecked)
         if kept is not None:
             effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dicast import warning
 from dicast.api.inputs import Inputs, Read
-from dicast.engine.asides import warn_at_once
 from dicast.io.table import Warn
 from dicast.models.base import Model
 from dicast.numerics.arrays import Codes
@@ -58,7 +58,7 @@ def warn_if_partitioned(ratings: object) -> None:
 
 
 def _warn_not_sharded(reason: str, spread: str) -> None:
-    warn_at_once(
+    warning.warn(
         f"All the ratings are read on this machine, since {reason}. The {spread} are still spread "
         "over the workers."
     )

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from dicast import warning
 from dicast.engine import archive
-from dicast.engine.asides import warn_at_once
 from dicast.engine.course import Place
 from dicast.engine.release import release
 from dicast.engine.trees import flattened, rebuilt
@@ -60,7 +60,7 @@ class Checkpoint:
         self._ratings, self.began = ratings, time.monotonic()
         found, name = self._files(), repr(str(self.folder))
         if self._resume and not found:
-            warn_at_once(f"There is no checkpoint in {name}, so the fit starts afresh.")
+            warning.warn(f"There is no checkpoint in {name}, so the fit starts afresh.")
         elif self._resume:
             for path in found:
                 self._check(path)
@@ -70,7 +70,7 @@ class Checkpoint:
             with suppress(InputError):
                 self._check(found[0])
                 self._outdone = found
-            warn_at_once(
+            warning.warn(
                 f"{name} holds the checkpoint of an unfinished fit, and this one starts afresh. To "
                 "go on from it instead, stop now and add --resume (resume=True in Python)."
             )
@@ -110,7 +110,7 @@ class Checkpoint:
         except OSError as error:
             if not self._failed:
                 self._failed = True
-                warn_at_once(
+                warning.warn(
                     f"No checkpoint could be written in {str(self.folder)!r}: {error.strerror}. "
                     "The fit goes on without."
                 )
@@ -149,7 +149,7 @@ class Checkpoint:
         kept.mkdir()
         moved = [path.rename(kept / path.name) for path in self._unwanted]
         self._unwanted, self._outdone = [], moved if self._outdone else []
-        warn_at_once(
+        warning.warn(
             f"The earlier checkpoint is now in {str(kept)!r}. Name it as the checkpoint to use it."
         )
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from dicast.engine.asides import warn_at_once
+from dicast import warning
 from dicast.engine.cluster.local import LocalCluster
 from dicast.errors import InputError
 
@@ -147,7 +147,7 @@ def _check_versions(client: Any) -> None:
         if theirs != ours:
             raise InputError(mismatch(who, theirs, str(ours)))
     if others := sorted({name for _, names in found.values() for name in names} - {*our_libraries}):
-        warn_at_once(
+        warning.warn(
             f"Some workers have {', '.join(others)}, unlike this machine. The result may differ "
             "from that of a local run, and from run to run."
         )
