@@ -79,3 +79,7 @@ def partitioned(frame, folder, files=5):
     for number in range(files):
         rows.gather_every(files, number).write_parquet(folder / f"part-{number}.parquet")
     return folder
+
+
+def thorough(value):
+    return pytest.param(*getattr(value, "values", [value]), marks=pytest.mark.thorough)

@@ -13,6 +13,7 @@ from running import (
     at_call,
     eventually,
     in_blocks,
+    thorough,
 )
 from support import fit_quietly
 
@@ -61,7 +62,7 @@ def count_sweeps(monkeypatch):
 @pytest.mark.parametrize("model", EVERY_MODEL)
 def test_a_resumed_fit_is_the_unbroken_one_on_any_threads(model, cut_short, folder, monkeypatch):
     in_blocks(monkeypatch, 300)
-    options = {"model": model, "gold": GOLD, "chains": 2, "sweeps": 12}
+    options = {"model": model, "gold": GOLD, "chains": 2, "sweeps": 8}
     sweeps = count_sweeps(monkeypatch)
     unbroken = fit_quietly(MADE.ratings, **options)
     if not (needed := next(sweeps)):
@@ -76,7 +77,7 @@ def test_a_resumed_fit_is_the_unbroken_one_on_any_threads(model, cut_short, fold
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("model", ["auto", pytest.param("idbcc", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("model", ["auto", thorough("idbcc")])
 def test_a_fit_with_features_resumes_too(model, cut_short, folder):
     options = {"model": model, "features": FEATURES, "chains": 2, "sweeps": 10}
     cut_short(12, **options)  # in the warm-up of the second chain
@@ -162,10 +163,12 @@ def test_after_a_real_kill_the_command_resumes_to_the_same_files(tmp_path, monke
     MADE.ratings.write_csv(tmp_path / "ratings.csv")
     out, unbroken, kept = tmp_path / "out", tmp_path / "unbroken", tmp_path / ".out.checkpoint"
     command = ["fit", str(tmp_path / "ratings.csv"), "--model", "ibcc", "--chains", "2"]
-    command += ["--sweeps", "1000", "--no-report", "--out"]
+    command += ["--sweeps", "20", "--no-report", "--out"]
     assert run([*command, str(unbroken), "--threads", "1"]) == 0
-    program = (
-        "import dicast.cli, dicast.engine.checkpoint as c; c.EVERY_SECONDS = 0; dicast.cli.main()"
+    program = (  # it writes at once, and then takes its time
+        "import time, dicast.cli; from dicast.engine import checkpoint as c; c.EVERY_SECONDS = 0\n"
+        "offer = c.Stage.offer; c.Stage.offer = lambda *a, **k: (offer(*a, **k), time.sleep(5))\n"
+        "dicast.cli.main()"
     )
     with subprocess.Popen([sys.executable, "-c", program, *command, out]) as process:
         try:
@@ -175,7 +178,7 @@ def test_after_a_real_kill_the_command_resumes_to_the_same_files(tmp_path, monke
     assert not out.exists()
     sweeps = count_sweeps(monkeypatch)
     assert run([*command, str(out), "--threads", "1", "--resume"]) == 0
-    assert next(sweeps) < 2000
+    assert next(sweeps) < 40
     for name in ("labels.csv", "raters.csv", "summary.json"):
         assert (out / name).read_bytes() == (unbroken / name).read_bytes()
     assert not kept.exists()

@@ -92,6 +92,7 @@ def test_a_lost_cluster_ends_the_wait(lost, empty, monkeypatch):
                 workers.call("test", int)
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_tls_is_as_dask_configures_it(tmp_path, impatient):
     def settings(name):

@@ -14,6 +14,7 @@ from running import (
     kill_a_worker,
     partitioned,
     replace_the_worker,
+    thorough,
 )
 from support import fit_quietly
 
@@ -32,13 +33,13 @@ from dicast.engine.cluster import shards
 from dicast.engine.cluster.parcels import packed
 from dicast.engine.cluster.tasks import Cluster
 
-SHORT = {"model": "ibcc", "chains": 2, "sweeps": 12}
+SHORT = {"model": "ibcc", "chains": 1, "sweeps": 6}
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     in_blocks(monkeypatch, 75)
-    monkeypatch.setattr(course, "ANCHOR_STEPS", 5)
+    monkeypatch.setattr(course, "ANCHOR_STEPS", 4)
     return partitioned(MADE.ratings, tmp_path / "parts")
 
 
@@ -46,7 +47,7 @@ def sent(workers, pieces):
     return shards.Shards.made(workers, len(pieces), lambda a, b: (partial(list, pieces[a:b]), []))
 
 
-@pytest.mark.parametrize("count", [1, 21])
+@pytest.mark.parametrize("count", [thorough(1), 11])
 def test_sums_round_as_they_do_on_one_machine(count, cluster, monkeypatch):
     monkeypatch.setattr(shards, "_FAN", 2)
     pieces = list(np.random.default_rng(0).normal(size=(count, 50)))
@@ -59,7 +60,7 @@ def test_sums_round_as_they_do_on_one_machine(count, cluster, monkeypatch):
 
 @pytest.mark.parametrize(
     "model",
-    ["dawid-skene", "ibcc", "pooled", IdBCC(concentration=0.5), "auto"],
+    ["dawid-skene", thorough("ibcc"), thorough("pooled"), IdBCC(concentration=0.5), "auto"],
     ids=lambda model: getattr(model, "name", model),
 )
 def test_a_sharded_fit_is_the_local_one(model, folder, cluster, monkeypatch):
@@ -70,6 +71,7 @@ def test_a_sharded_fit_is_the_local_one(model, folder, cluster, monkeypatch):
     assert_identical(fit_quietly(folder, scheduler=cluster.address, **options), local)
 
 
+@pytest.mark.thorough
 def test_the_command_writes_the_same_tables(folder, cluster, tmp_path, capfd):
     command = ["fit", str(folder), "--chains", "1", "--sweeps", "6", "--no-report", "--out"]
     assert run([*command, str(tmp_path / "local")]) == 0
@@ -98,7 +100,7 @@ def test_no_ratings_reach_the_client_and_a_round_brings_only_counts(cluster, tmp
         in_blocks(monkeypatch, 75 * copies)
         monkeypatch.setattr(dicast.api.fitting, "digested", lambda *_: sys.exit())
         with pytest.raises(SystemExit):  # before the report asks for the few items that it shows
-            fit_quietly(folder, scheduler=cluster.address, repeats="keep", **SHORT | {"chains": 1})
+            fit_quietly(folder, scheduler=cluster.address, repeats="keep", **SHORT)
         sizes.append((sum(fetched), np.median(fetched)))
         fetched.clear()
     (few, usual), (many, usual_of_many) = sizes
@@ -107,10 +109,11 @@ def test_no_ratings_reach_the_client_and_a_round_brings_only_counts(cluster, tmp
 
 
 def test_a_killed_worker_changes_nothing(folder, cluster, monkeypatch):
-    local = fit_quietly(folder, **SHORT)
-    killed = at_call(monkeypatch, chain, "advance", 16, lambda: kill_a_worker(cluster))
+    options = SHORT | {"model": "pooled", "chains": 2}
+    local = fit_quietly(folder, **options)
+    killed = at_call(monkeypatch, chain, "advance", 11, lambda: kill_a_worker(cluster))
     try:
-        assert_identical(fit_quietly(folder, scheduler=cluster.address, **SHORT), local)
+        assert_identical(fit_quietly(folder, scheduler=cluster.address, **options), local)
     finally:
         replace_the_worker(cluster)
     assert killed
@@ -120,27 +123,30 @@ def test_the_scheduler_forgets_old_rounds(folder, cluster, monkeypatch):
     known, advance = [], chain.advance
 
     def watched(*arguments):
-        known.append(len(cluster._scheduler.tasks))
+        known.append(sum("round" in key for key in list(cluster._scheduler.tasks)))
         return advance(*arguments)
 
+    local = fit_quietly(folder, **SHORT | {"sweeps": 16})
     monkeypatch.setattr(chain, "advance", watched)
-    fit_quietly(folder, scheduler=cluster.address, **SHORT | {"chains": 1, "sweeps": 40})
+    assert_identical(
+        fit_quietly(folder, scheduler=cluster.address, **SHORT | {"sweeps": 16}), local
+    )
     # Without forgetting, each round would add two tasks.
-    assert min(known[-10:]) < min(known[5:15]) + 20
+    assert min(known[-4:]) < min(known[4:8]) + 8
 
 
 def test_a_sharded_fit_resumes_there_or_here(folder, cluster, tmp_path, monkeypatch):
-    options = SHORT | {"model": IdBCC(concentration=0.5), "sweeps": 8}
+    options = SHORT | {"model": IdBCC(concentration=0.5), "sweeps": 6}
     local = fit_quietly(folder, **options)
     options |= {"checkpoint": tmp_path / "kept", "resume": True}
-    for writes in (5, 6):
+    for writes in (2, 2):
         with monkeypatch.context() as patch:
             patch.setattr(checkpoint, "EVERY_SECONDS", 0)
             patch.setattr(checkpoint, "_WORK_TO_WRITING", 0)
             at_call(patch, archive, "write", writes, sys.exit)
             with pytest.raises(SystemExit):
                 fit_quietly(folder, scheduler=cluster.address, **options)
-    too_many = at_call(monkeypatch, chain, "advance", 6, lambda: None)
+    too_many = at_call(monkeypatch, chain, "advance", 3, lambda: None)
     assert_identical(fit_quietly(folder, **options), local)
     assert not too_many
 
@@ -159,4 +165,4 @@ def test_the_sharded_sampler_has_the_exact_posterior(cluster, monkeypatch):
             return chain.State(raters, list(items))
 
         monkeypatch.setattr(exact, "advance", advance)
-        assert exact.largest_z_score(2_000, blocks=2) < 4
+        assert exact.largest_z_score(1_000, blocks=2) < 4

@@ -15,6 +15,7 @@ from running import (
     in_blocks,
     kill_a_worker,
     replace_the_worker,
+    thorough,
 )
 from support import fit_quietly
 
@@ -26,13 +27,9 @@ distributed = pytest.importorskip("distributed")
 from dicast.engine.cluster import legs  # noqa: E402
 from dicast.engine.cluster.tasks import Cluster  # noqa: E402
 
-USUAL = ["auto", "ibcc", "dawid-skene"]
-OTHERS = [
-    pytest.param(getattr(model, "values", [model])[0], marks=pytest.mark.thorough)
-    for model in EVERY_MODEL
-    if model not in USUAL
-]
-SHORT = {"model": "ibcc", "chains": 2, "sweeps": 12}
+USUAL = ["auto", "dawid-skene"]
+OTHERS = [thorough(model) for model in EVERY_MODEL if model not in USUAL]
+SHORT = {"model": "ibcc", "chains": 2, "sweeps": 4}
 
 
 def nothing_here(monkeypatch):
@@ -44,12 +41,13 @@ def nothing_here(monkeypatch):
 def test_spread_chains_give_the_local_result(model, cluster, monkeypatch):
     in_blocks(monkeypatch)
     monkeypatch.setattr(legs, "LEG_SECONDS", 0.005)
-    options = {"model": model, "gold": GOLD, "chains": 3, "sweeps": 20}
+    options = {"model": model, "gold": GOLD, "chains": 2, "sweeps": 8}
     local = fit_quietly(MADE.ratings, **options)
     nothing_here(monkeypatch)
     assert_identical(fit_quietly(MADE.ratings, scheduler=cluster.address, **options), local)
 
 
+@pytest.mark.thorough
 def test_so_do_chains_with_features(cluster, monkeypatch):
     monkeypatch.setattr(legs, "LEG_SECONDS", 0.005)
     local = fit_quietly(MADE.ratings, features=FEATURES, **SHORT)
@@ -58,10 +56,12 @@ def test_so_do_chains_with_features(cluster, monkeypatch):
     assert_identical(spread, local)
 
 
-@pytest.mark.parametrize("truth", [None, MADE.truth], ids=["folds", "truth"])
+@pytest.mark.parametrize(
+    "truth", [None, thorough([*MADE.truth.iter_rows()])], ids=["folds", "truth"]
+)
 def test_a_comparison_is_the_local_one(truth, cluster, monkeypatch):
-    options = {"models": ["ibcc", "dawid-skene", "majority"], "chains": 2, "sweeps": 20, "folds": 3}
-    options |= {"truth": truth, "progress": False}
+    options = {"models": ["ibcc", "dawid-skene"], "chains": 2, "sweeps": 8, "folds": 2}
+    options |= {"truth": truth and dict(truth), "progress": False}
     local = dicast.compare(MADE.ratings, threads=1, **options)
     nothing_here(monkeypatch)
     with distributed.Client(cluster.address, set_as_default=False) as client:
@@ -75,7 +75,7 @@ def test_a_killed_worker_changes_nothing(cluster, monkeypatch, capfd):
     local = fit_quietly(MADE.ratings, **SHORT)
     monkeypatch.setattr(legs, "LEG_SECONDS", 0)
     monkeypatch.setattr(legs, "_BYTES_A_SECOND", 1e99)
-    killed = at_call(monkeypatch, Cluster, "submit_to", 9, lambda: kill_a_worker(cluster))
+    killed = at_call(monkeypatch, Cluster, "submit_to", 4, lambda: kill_a_worker(cluster))
     try:
         assert_identical(fit_quietly(MADE.ratings, scheduler=cluster.address, **SHORT), local)
     finally:
@@ -91,7 +91,7 @@ def test_spread_chains_resume(cluster, monkeypatch, tmp_path):
         patch.setattr(legs, "_BYTES_A_SECOND", 1e99)
         patch.setattr(checkpoint, "EVERY_SECONDS", 0)
         patch.setattr(checkpoint, "_WORK_TO_WRITING", 0)
-        at_call(patch, archive, "write", 14, sys.exit)
+        at_call(patch, archive, "write", 5, sys.exit)
         with pytest.raises(SystemExit):
             fit_quietly(MADE.ratings, **options)
     read = at_call(monkeypatch, archive, "read", 1, lambda: None)

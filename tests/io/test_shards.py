@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from running import FEATURES, MADE, assert_identical, in_blocks, partitioned
+from running import FEATURES, MADE, assert_identical, in_blocks, partitioned, thorough
 from support import fit_quietly
 
 import dicast
@@ -47,7 +47,7 @@ def read_both_ways(workers, source, classes=None, repeats=None, layout=None, **k
     return here
 
 
-@pytest.mark.parametrize("repeats", [None, "keep", "last"])
+@pytest.mark.parametrize("repeats", [None, thorough("keep"), "last"])
 def test_untidy_files_give_the_same_codes_and_warnings(repeats, workers, tmp_path, monkeypatch):
     in_blocks(monkeypatch, 40)
     folder = partitioned(UNTIDY, tmp_path / "parts")
@@ -87,7 +87,7 @@ def test_bad_files_give_the_same_errors(fault, workers, tmp_path):
     assert str(sharded.value) == str(local.value)
 
 
-@pytest.mark.parametrize("reason", ["can be sharded", "probabilities", "features"])
+@pytest.mark.parametrize("reason", ["can be sharded", "probabilities", thorough("features")])
 def test_what_cannot_be_sharded_is_read_here_and_says_so(reason, cluster, tmp_path):
     rows, options = MADE.ratings, {"model": "dawid-skene"}
     if reason == "probabilities":

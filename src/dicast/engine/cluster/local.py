@@ -13,7 +13,14 @@ from contextlib import ExitStack
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120.0
-_NO_PAGES = {f"distributed.{who}.http.routes": list[str]() for who in ("scheduler", "worker")}
+_UNWATCHED = {  # no web pages, nor the measurements that they would show
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 # The workers must find the very dicast that this process has.
 _PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; import {0} as m; m.serve(sys.argv[1])"
 
@@ -26,7 +33,7 @@ class LocalCluster(ExitStack):
         import dask
         import distributed
 
-        with dask.config.set(_NO_PAGES):
+        with dask.config.set(_UNWATCHED):
             self._settings = dask.config.serialize(dask.config.config)
             cluster = distributed.LocalCluster(
                 n_workers=0,
