@@ -122,6 +122,7 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
     assert {port.laddr.ip for port in ports if port.status == "LISTEN"} == {"127.0.0.1"}
 
 
+@pytest.mark.thorough
 def test_a_script_needs_no_main_guard_nor_a_notebook_its_loop_and_no_worker_stays(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
