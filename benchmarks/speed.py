@@ -1,4 +1,4 @@
-"""idBCC's speed beside crowd-kit's Dawid-Skene in one run, and dicast's start-up.
+"""idBCC's effective samples a second, and dicast's start-up beside crowd-kit's.
 
 uv run --group bench python benchmarks/speed.py
 """
@@ -13,46 +13,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import SPEED_SIZE, for_crowd_kit, peer_iteration, seconds
+from common import SPEED_SIZE, seconds
 from threadpoolctl import threadpool_limits
 
 import dicast
 from dicast.diagnostics import mixing
-from dicast.engine.chain import Sweep, advance, sample, start
+from dicast.engine.chain import sample
 from dicast.engine.run import Run
 from dicast.io.read import read_ratings
 
-WARMUP, ROUNDS, SWEEPS_A_ROUND = 300, 7, 40
 WATCHED_ITEMS = 200
-
-
-def compare_sweeps(ratings, frame):
-    """Whole sweeps after warm-up, taking turns with the peer so that both meet the same load."""
-    chain, run = dicast.models.IdBCC()._sampler(ratings), Run()
-    state, number = start(chain, ratings.blocks, run, 0), 0
-
-    def sweep(count):
-        nonlocal state, number
-        for _ in range(count):
-            at = Sweep(number, WARMUP)
-            state, number = (
-                advance(chain, ratings.blocks, state, at, partial(run.stream, 0)),
-                number + 1,
-            )
-
-    sweep(WARMUP)
-    rounds = np.array(
-        [
-            (seconds(partial(sweep, SWEEPS_A_ROUND)) / SWEEPS_A_ROUND, peer_iteration(frame))
-            for _ in range(ROUNDS)
-        ]
-    )
-    ours, theirs = np.median(rounds, axis=0)
-    ratios = rounds[:, 0] / rounds[:, 1]
-    features = len(state.raters.settled_features().serial)
-    print(f"idBCC sweep, holding {features} features: {1000 * ours:.1f} ms")
-    print(f"crowd-kit Dawid-Skene iteration: {1000 * theirs:.1f} ms")
-    print(f"ratio: {np.median(ratios):.3f} (rounds from {ratios.min():.3f} to {ratios.max():.3f})")
 
 
 class Watcher:
@@ -112,10 +82,8 @@ def main():
     warnings.simplefilter("ignore")
     table = dicast.simulate(**SPEED_SIZE).ratings
     ratings = read_ratings(table, print)
-    frame = for_crowd_kit(table)
     print(f"{len(ratings):,} ratings: {SPEED_SIZE}")
     with threadpool_limits(1):
-        compare_sweeps(ratings, frame)
         effective_samples(ratings, dicast.models.Majority().fit(ratings, Run()).labels)
     whole = partial(dicast.fit, table, model="idbcc", progress=False)
     print(f"a whole idBCC fit, on all cores: {seconds(whole):.1f} s")

@@ -1,0 +1,176 @@
+"""Time and peak memory against size, beside crowd-kit's Dawid-Skene in the same run.
+
+    uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes]
+
+It needs Linux and two idle cores. Each fit is a whole `dicast fit --out` process with the defaults:
+seed 0 on two cores, and then seed 1 on one.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from common import for_crowd_kit, peer_iteration, print_table, seconds, short
+
+import dicast
+from dicast.engine.chain import Sweep, advance, start
+from dicast.engine.run import Run
+from dicast.io.read import read_ratings
+from dicast.pieces import using_threads
+
+MILLION, PER_ITEM = 1_000_000, 5
+WARMUP, ROUNDS, SWEEPS_A_ROUND = 100, 3, 10
+# A child's peak starts at its parent's, so a small process stands between.
+LAUNCHER = """
+import os, sys, time
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[2:]], os.environ), 0)
+print(time.perf_counter() - began, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+PEER = """
+import sys, time, pandas
+from crowdkit.aggregation import DawidSkene
+frame = pandas.read_csv(sys.argv[1]).rename(columns={"item": "task", "rater": "worker"})
+def fit(count):
+    began = time.perf_counter()
+    DawidSkene(n_iter=count, tol=float("-inf")).fit(frame)
+    return time.perf_counter() - began
+more = int(sys.argv[2])
+print((fit(1 + more) - fit(1)) / more)
+"""
+
+
+class Fitted(NamedTuple):
+    seconds: float  # on two cores
+    alone: float  # on one
+    megabytes: float
+    agreement: float
+    accuracy: float
+    vote: float
+
+    def cells(self):
+        speed = [
+            f"{self.seconds:.0f}",
+            f"{self.alone / self.seconds:.2f}",
+            f"{self.megabytes:,.0f}",
+        ]
+        return [*speed, f"{self.agreement:.2%}", short(self.accuracy), short(self.vote)]
+
+
+HEADER = ["seconds", "two cores over one", "MB", "two seeds agree", "accuracy", "vote"]
+
+
+def simulated(ratings, raters=1000, classes=5, model="idbcc"):
+    size = {"items": ratings // PER_ITEM, "raters": raters, "classes": classes}
+    return dicast.simulate(model, per_item=PER_ITEM, **size)
+
+
+def process(cores, *arguments):
+    """All the numbers that it prints, then its seconds and its peak megabytes."""
+    line = [sys.executable, "-c", LAUNCHER, str(cores), *map(str, arguments)]
+    return list(map(float, subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout.split()))
+
+
+def fit(path, cores, *options):
+    out = path.parent / "out"
+    used = process(cores, "-m", "dicast", "fit", path, "--out", out, "--quiet", *options)
+    return *used, pl.read_csv(out / "labels.csv", columns=["item", "label"]).sort("item")["label"]
+
+
+def measure(made, path):
+    made.ratings.write_csv(path)
+    (took, peak, first), (alone, other_peak, second) = fit(path, 2), fit(path, 1, "--seed", 1)
+    truth = made.truth["truth"]
+    votes = made.ratings.group_by("item", "label").len()
+    leaders = votes.filter(pl.col("len") == pl.col("len").max().over("item"))
+    credit = (pl.col("label") == pl.col("truth")) / pl.len().over("item")
+    vote = leaders.join(made.truth, on="item").select(credit.sum()).item() / len(truth)
+    scores = (first == second).mean(), (first == truth).mean(), vote
+    return Fitted(took, alone, max(peak, other_peak), *scores)
+
+
+def sizes(path):
+    ours, beside = [], []
+    for ratings in (MILLION // 10, MILLION, 10 * MILLION):
+        found = measure(simulated(ratings), path)
+        iteration, _, peak = process(2, "-c", PEER, path, 10 if ratings <= MILLION else 2)
+        ours.append([f"{ratings:,}", *found.cells()])
+        ratios = f"{found.seconds / iteration:.0f}", f"{found.megabytes / peak:.2f}"
+        beside.append([f"{ratings:,}", f"{iteration:.2f}", f"{peak:,.0f}", *ratios])
+    print_table(["ratings", *HEADER], ours)
+    header = [
+        "ratings",
+        "an iteration, seconds",
+        "MB",
+        "our fit in iterations",
+        "our memory over its",
+    ]
+    print_table(header, beside)
+
+
+def shapes(path):
+    cases = {
+        "1,000 classes": partial(simulated, MILLION, classes=1000, model="glad"),
+        "100,000 raters": partial(simulated, MILLION, raters=100_000),
+    }
+    rows = [[name, *measure(make(), path).cells()] for name, make in cases.items()]
+    print_table(["a million ratings, with", *HEADER], rows)
+
+
+def sweeps_beside_peer(raters):
+    """Whole sweeps after warm-up, taking turns with the peer so that both meet the same load."""
+    table = simulated(MILLION, raters).ratings
+    ratings, frame, run = read_ratings(table, print), for_crowd_kit(table), Run()
+    chain, stream = dicast.models.IdBCC()._sampler(ratings), partial(run.stream, 0)
+    state, number = start(chain, ratings.blocks, run, 0), 0
+
+    def sweep(threads, count=SWEEPS_A_ROUND):
+        nonlocal state, number
+        with using_threads(threads):
+            for _ in range(count):
+                state = advance(chain, ratings.blocks, state, Sweep(number, WARMUP), stream)
+                number += 1
+
+    def one_round():
+        ours = [seconds(partial(sweep, threads)) / SWEEPS_A_ROUND for threads in (1, 2)]
+        return *ours, peer_iteration(frame, 4)
+
+    sweep(2, WARMUP)
+    rounds = np.array([one_round() for _ in range(ROUNDS)])
+    times = [f"{1000 * value:.0f}" for value in np.median(rounds, axis=0)]
+    ratios = [f"{value:.2f}" for value in np.median(rounds[:, :2] / rounds[:, 2:], axis=0)]
+    return [f"{raters:,}", len(state.raters.settled_features().serial), *times, *ratios]
+
+
+def sweep(_):
+    header = ["raters", "features held", "one thread, ms", "two, ms", "an iteration, ms"]
+    rows = [sweeps_beside_peer(raters) for raters in (100, 1000)]
+    print_table([*header, "ratio on one", "on two"], rows)
+
+
+def main():
+    parts = {part.__name__: part for part in (sweep, sizes, shapes)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--parts", default=",".join(parts))
+    chosen = parser.parse_args().parts.split(",")
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "ratings.csv")
+        for classes in (5, 60):  # compiles
+            simulated(2000, 10, classes).ratings.write_csv(path)
+            fit(path, 2)
+        for name in chosen:
+            parts[name](path)
+
+
+if __name__ == "__main__":
+    main()
