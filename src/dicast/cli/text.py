@@ -57,6 +57,16 @@ def describe_fit(summary: Mapping[str, Any], verdict: Iterable[str]) -> str:
             f"An item's {found['raters_per_item']:.1f} ratings are worth "
             f"{found['effective_raters']:.1f} independent ones."
         )
+    if found := summary.get("features"):
+        lines.append(
+            f"The features alone give {found['agreement']:.0%} of the rated items their label, and "
+            f"the commonest class {found['baseline']:.0%}."
+        )
+        if found["unrated"]:
+            lines.append(
+                f"They label {counted(found['unrated'], 'unrated item')}, with a mean confidence "
+                f"of {found['unrated_confidence']:.0%}."
+            )
     for flag, what in _FLAGS.items():
         if named_raters := [
             e["rater"] for e in summary.get("flagged_raters", []) if e["flag"] == flag

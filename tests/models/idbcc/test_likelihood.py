@@ -47,7 +47,9 @@ def test_each_conditional_is_the_models(interacting, tabulated):
     plan = Plan(rng.uniform(0.2, 1, FEATURES), np.full(FEATURES, NONE), paired, trial, 0.3)
     prior = log_softmax(rng.normal(size=(ITEMS, CLASSES)), axis=1)
     odds, lookups = (odds_of(baseline), odds_of(effects)), 2 * RATERS * CLASSES << tabulated
-    tables = tabulate(*odds, np.linspace(0.9, 0.1, FEATURES), lookups, amounts[:, :, : 9 * interacting].copy())
+    tables = tabulate(
+        *odds, np.linspace(0.9, 0.1, FEATURES), lookups, amounts[:, :, : 9 * interacting].copy()
+    )
     assert np.count_nonzero(tables.bit) == tabulated
     evidence = update_items(rng, tables, plan, block, prior, items)
     for item, has in enumerate(before):

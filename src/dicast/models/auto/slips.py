@@ -1,8 +1,8 @@
 """Learns how far features are to be believed, and which mistakes all of an item's raters share.
 
 The process of the generative fit predicts the class that an item's raters *see*. Here the true
-class has the probabilities softmax(sharpness * log prediction + bias), and the raters see it through
-one confusion matrix, the `slips`. docs/features.md explains it.
+class has the probabilities softmax(sharpness * log prediction + bias), and the raters see it
+through one confusion matrix, the `slips`. docs/features.md explains it.
 """
 
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def learn(prior: Floats, seen: Floats, gold: Codes, shares: Floats, blend: float
     held = _climb(start, prior, seen, gold, 100.0 * items)
     guessing = shares.max()
     skill = max((held.truth(prior).max(axis=1).mean() - guessing) / (1 - guessing), 0.0)
-    # Where features are weak, a quarrel with the raters is their own fault, however often it recurs.
+    # Where features are weak, a quarrel with the raters is their fault, however often it recurs.
     imagined = _IMAGINED + items / classes * ((1 - skill) / (skill + 0.01)) ** 2
     found = _climb(held, prior, seen, gold, imagined)
     return found._replace(power=np.array([min(skill / _FULL_SKILL, 1.0)]))

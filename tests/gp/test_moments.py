@@ -1,0 +1,20 @@
+import numpy as np
+
+from dicast.gp.fields.points import Points
+from dicast.gp.kernels import SquaredExponential
+from dicast.gp.moments import Moments, Regression
+
+
+def test_leaving_a_row_out_is_a_regression_on_the_others():
+    rng = np.random.default_rng(0)
+    rows, logs = rng.normal(size=(9, 2)), np.array([1.0, 0.0])
+    parts = *rng.normal(size=(2, 9, 3)), rng.uniform(0.05, 0.3, 9)
+
+    def regression(kept, anchors):
+        placed = (rows[kept], np.arange(len(kept))) if anchors is None else (anchors, None)
+        field = Points(SquaredExponential(), rows[kept], placed, (), 2.0)
+        return Regression(field, Moments(logs, *(part[kept] for part in parts)))
+
+    for anchors in (None, rng.normal(size=(4, 2))):
+        each = [regression(np.delete(range(9), n), anchors).at(rows[[n]])[0] for n in range(9)]
+        np.testing.assert_allclose(regression(np.arange(9), anchors).left_out(), each, atol=1e-5)
