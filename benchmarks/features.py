@@ -86,9 +86,9 @@ def scored(labels, truth):
     return f"{short(scores.accuracy)} / {short(scores.log_loss, 2)}"
 
 
-def trial(data, name, model, seed):
+def trial(data, name, model, seed, chains):
     ratings, features, truth = load(data, name)
-    options = {"model": model, "seed": seed, "threads": 1, "progress": False}
+    options = {"model": model, "seed": seed, "chains": chains, "threads": 1, "progress": False}
     plain = dicast.fit(ratings, **options)
     result, taken = cpu_timed(dicast.fit, ratings, features=features, **options)
     rated = pl.col("item").is_in(ratings["item"].implode())
@@ -134,12 +134,13 @@ def main():
     parser.add_argument("--sets", default=",".join(SETS + NOISY))
     parser.add_argument("--models", help="by default all four on music, and auto on the rest")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--chains", type=int)
     parser.add_argument("--no-scale", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dicast.DicastWarning)
     names = list(filter(None, options.sets.split(",")))
     cases = [
-        (options.data, name, model, options.seed)
+        (options.data, name, model, options.seed, options.chains)
         for name, model in product(names, options.models.split(",") if options.models else MODELS)
         if options.models or name == "music" or model == "auto"
     ]

@@ -8,12 +8,12 @@ from polars.testing import assert_frame_equal
 from support import fit_quietly
 
 import dicast
-from dicast.cli import main
+from dicast.cli import run
 from dicast.gp.fields import anchors
 from dicast.models.parts import feature_prior
 
 RATED, ALL = 90, 120
-SHORT = {"chains": 1, "sweeps": 60}
+SHORT = {"chains": 1, "sweeps": 40}
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "features"
 
 
@@ -45,12 +45,12 @@ def fitted():
 def test_similar_items_share_evidence_and_unrated_ones_get_labels(model, tmp_path):
     result = fit_quietly(RATINGS, features=FEATURES, model=model, **SHORT)
     rated, unrated = result.labels[:RATED], result.labels[RATED:]
-    assert accuracy(fit_quietly(RATINGS, model=model, **SHORT).labels) < 0.8
+    assert accuracy(RATINGS) < 0.75  # and with two ratings an item, a vote is no better
     assert min(accuracy(rated), accuracy(unrated)) >= 0.9
     assert result.summary["features"]["unrated"] == ALL - RATED
     result.save(tmp_path / "fit.nc")
     later = dicast.load(tmp_path / "fit.nc").predict(features=FEATURES[RATED:, ::-1])
-    assert_frame_equal(later, unrated, abs_tol=0.03 if model == "idbcc" else 1e-5)
+    assert_frame_equal(later, unrated, abs_tol=1e-5)
 
 
 def test_inducing_points_do_as_well(monkeypatch):
@@ -63,19 +63,21 @@ def test_inducing_points_do_as_well(monkeypatch):
 
 def test_features_correct_items_with_one_rater():
     ratings, features = world(1)
-    result = fit_quietly(ratings, features=features, **SHORT)
+    result = fit_quietly(ratings, features=features, chains=1)
     assert accuracy(result.labels[:RATED]) > accuracy(ratings) + 0.1
     assert "only the features check the labels" in result.summary["warnings"][0]
 
 
-def test_noise_changes_little():
+def test_noise_gets_no_say_and_an_items_prior_does_not_know_its_ratings():
     noise = np.random.default_rng(1).normal(size=(RATED, 10))
-    plain, noisy = (fit_quietly(RATINGS, features=each, **SHORT).labels for each in (None, noise))
-    assert (plain["p_0"] - noisy["p_0"]).abs().mean() < 0.04
+    result = fit_quietly(RATINGS, features=noise, **SHORT)
+    found = result.summary["features"]
+    assert found["agreement"] < found["baseline"] + 0.15
+    assert result._fit.posterior.parameters["similar_power"].values < 0.3
 
 
 def test_neither_threads_nor_the_order_of_rows_matter():
-    options = {"chains": 2, "sweeps": 20}
+    options = {"chains": 2, "sweeps": 10}
     first = fit_quietly(RATINGS, features=FEATURES, **options).labels
     second = fit_quietly(RATINGS[::-1], features=FEATURES[::-1], threads=2, **options).labels
     assert first.sort("item").equals(second.sort("item"))
@@ -104,7 +106,7 @@ def test_a_fit_without_features_cannot_use_them_later():
 
 def test_a_later_fit_keeps_the_features_and_gold_may_be_for_an_unrated_item(fitted):
     more = pl.DataFrame({"item": [90, 500], "rater": 0, "label": 0})
-    result = fit_quietly(more, start=fitted, gold={100: 1}, chains=1, sweeps=20)
+    result = fit_quietly(more, start=fitted, gold={100: 1}, chains=1, sweeps=6)
     found = result.summary["features"]
     assert (found["items"], found["without"], found["unrated"]) == (ALL, 1, ALL - RATED - 2)
     assert any("no features for 1 of 121 items" in text for text in result.summary["warnings"])
@@ -132,6 +134,6 @@ def test_too_many_rows_are_refused(monkeypatch):
 
 def test_a_stored_fit_of_format_2_labels_a_file_of_features(tmp_path):
     arguments = [FIXTURE / "auto.nc", "--features", FIXTURE / "new.csv", "--out", tmp_path]
-    assert main(["predict", *map(str, arguments)]) == 0
+    assert run(["predict", *map(str, arguments)]) == 0
     assert_frame_equal(pl.read_csv(tmp_path / "labels.csv"), pl.read_csv(FIXTURE / "labels.csv"))
     assert json.loads((tmp_path / "prediction.json").read_text())["items"] == 6

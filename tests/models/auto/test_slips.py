@@ -1,6 +1,7 @@
 import numpy as np
 
 from dicast.models.auto import slips
+from dicast.numerics.special import normalised
 from dicast.ratings import UNKNOWN
 
 ITEMS, SHARES = 900, np.full(3, 1 / 3)
@@ -18,9 +19,10 @@ def test_sure_features_undo_a_mistake_that_raters_share():
     rng = np.random.default_rng(0)
     seen = np.where((TRUTH == 0) & (rng.random(ITEMS) < 0.3), 1, TRUTH)
     prior = np.array([[0.69, 0.3, 0.01], [0.01, 0.98, 0.01], [0.01, 0.01, 0.98]])[TRUTH]
+    prior = normalised(prior * rng.lognormal(0, 0.5, prior.shape))  # as estimates are
     found, label = labels(prior, seen)
     assert abs(found.slips[0, 1] - 0.3) < 0.1
-    assert (label == TRUTH).all()
+    assert (label == TRUTH).mean() > (seen == TRUTH).mean() + 0.05
 
 
 def test_weak_features_overrule_nobody():

@@ -52,7 +52,7 @@ class Calibration(NamedTuple):
         items, _, classes = ratings.shape
         presence = self.presence[ratings.rater]
         raters = np.bincount(ratings.item, presence, items)[:, None]
-        evidence = self.prior + self._evidence(ratings)
+        evidence = self.prior + self.evidence(ratings)
         # Ratings that are probabilities bring their own doubt, so their vote counts double.
         soft = np.zeros_like(raters)
         if ratings.soft is not None:
@@ -64,7 +64,7 @@ class Calibration(NamedTuple):
         blended = share * softmax(self.discount(raters) * evidence) + (1 - share) * vote
         return _respecting_unanimity(ratings, blended)
 
-    def _evidence(self, ratings: Ratings) -> Floats:
+    def evidence(self, ratings: Ratings) -> Floats:
         """Item x class: the sum of what each rating adds to the log odds."""
         items, _, classes = ratings.shape
         if ratings.soft is None:

@@ -50,10 +50,6 @@ def factors(
     return np.where(rated, found.factors(prior, _seen(calibration, ratings)), found.truth(prior))
 
 
-def item_priors(ratings: Ratings, core: Posterior) -> Floats | None:
-    return None
-
-
 def consensus(calibration: Calibration, part: Ratings, prior: Floats | None) -> Floats:
     """Item x class. `prior` has the `part`'s rows of the `factors`."""
     alone = calibration.probabilities(part)
@@ -67,4 +63,4 @@ def consensus(calibration: Calibration, part: Ratings, prior: Floats | None) -> 
 
 def _seen(calibration: Calibration, ratings: Ratings) -> Floats:
     """The likelihood of the class that an item's raters see, given which they are independent."""
-    return softmax(np.concatenate(list(each(calibration._evidence, ratings.parts))))
+    return softmax(np.concatenate(list(each(calibration.evidence, ratings.parts))))
