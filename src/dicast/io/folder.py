@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -13,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from dicast._version import VERSION
-from dicast.errors import DicastWarning, InputError, quoted
+from dicast.errors import InputError, quoted
 from dicast.netcdf import staging
+from dicast.warning import warn
 
 Content = str | bytes | Callable[[Path], None]
 """A file's text or bytes, or a function that writes it."""
@@ -95,8 +95,7 @@ def write_folder(
             for name in (record, *present):
                 (stage / name).replace(folder / name)
     for name, path in zip(edited, kept, strict=True):
-        message = f"{name} had been changed since dicast wrote it, and is kept as {str(path)!r}."
-        warnings.warn(message, DicastWarning, stacklevel=2)
+        warn(f"{name} had been changed since dicast wrote it, and is kept as {str(path)!r}.")
 
 
 def _write(path: Path, content: Content) -> str:
