@@ -18,7 +18,7 @@ FEATURES = (
     np.random.default_rng(0).normal(MADE.truth.sort("item")["truth"].to_numpy(), 1, (3, 120)).T
 )
 EVERY_MODEL = [
-    *(name for name, kind in MODELS.items() if not getattr(kind, "needs_features", False)),
+    *(name for name, kind in MODELS.items() if not kind.needs_features),
     pytest.param(IdBCC(interactions=True, concentration=0.2), id="interactions"),
     pytest.param(IdBCC.paper(), id="paper"),
 ]
@@ -70,3 +70,12 @@ def kill_a_worker(cluster):
 def replace_the_worker(cluster):
     eventually(lambda: len(cluster._scheduler.running) < 2)
     cluster.add_workers(1)
+
+
+def partitioned(frame, folder, files=5):
+    """Rows in a random order, so that every file has some of most items."""
+    folder.mkdir()
+    rows = frame.sample(fraction=1, shuffle=True, seed=0)
+    for number in range(files):
+        rows.gather_every(files, number).write_parquet(folder / f"part-{number}.parquet")
+    return folder
