@@ -6,10 +6,12 @@ from typing import Any, Literal, get_args
 
 import narwhals as nw
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from dicast.api.inputs import Inputs
 from dicast.api.notices import Notices
 from dicast.api.result import Frame, as_frame
+from dicast.api.sharding import warn_if_partitioned
 from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
 from dicast.errors import InputError, require_choice, require_whole
@@ -72,6 +74,8 @@ def compare(
     where, golds = Layout.of(layout), (gold, selected_gold)
     inputs = Inputs(ratings, where, classes, repeats, *golds, ordinal, families, truth, features)
     with connected(scheduler, run.workers) as cluster:
+        if cluster is not None:
+            warn_if_partitioned(ratings)
         with Notices() as notices:
             coded, known, _ = inputs.read(notices.add, progress=progress, unrated=False)
             if truth is None:
@@ -80,7 +84,8 @@ def compare(
             else:
                 trial = Trial(coded, known, None)
             able = list(_able(chosen, coded, notices.add))
-        outcomes = trial.of(able, replace(run, cluster=cluster))
+        with threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
+            outcomes = trial.of(able, replace(run, cluster=cluster))
     table = _table(outcomes, by, run, "held_out_" if truth is None else "")
     return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(ratings))
 

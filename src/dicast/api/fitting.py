@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
+from threadpoolctl import threadpool_limits
 
 from dicast._version import VERSION
 from dicast.api.inputs import Inputs, ignored
 from dicast.api.notices import Notices
 from dicast.api.result import Result, load
+from dicast.api.sharding import read_on_workers
 from dicast.engine.checkpoint import checkpoint_at
 from dicast.engine.cluster.connection import connected
 from dicast.engine.run import Run
@@ -107,7 +109,7 @@ def fit(
         if kept is not None:
             effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]
             kept.begin(coded, chosen.name, chosen.settings(), int(seed), effort)
-        with notices:
+        with notices, threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
             posterior = fit_model(chosen, coded, run)
             coded = digested(coded, posterior)
             notices.messages += posterior.warnings
@@ -126,13 +128,20 @@ def fit(
     pandas = nw.dependencies.is_pandas_dataframe(ratings)
     if kept is not None and isinstance(checkpoint, str | os.PathLike):  # or else the caller will
         kept.remove()
-    return Result(StoredFit(coded, posterior, about), pandas=pandas)
+    return Result(StoredFit(coded, posterior, about), pandas=pandas, threads=threads)
 
 
 def _read(
     inputs: Inputs, start: Any, model: Model, run: Run, warn: Warn
 ) -> tuple[Ratings, str | None]:
     earlier = None if start is None else _earlier(start)
+    if run.cluster is not None:
+        going_on = earlier is not None
+        read = read_on_workers(
+            inputs, model, run.cluster, warn, progress=run.progress, going_on=going_on
+        )
+        if read is not None:
+            return read.ratings, read.took
     stored = None if earlier is None else earlier._fit.ratings
     unrated = "features" in model.takes
     coded, _, took = inputs.read(warn, progress=run.progress, earlier=stored, unrated=unrated)
