@@ -43,7 +43,7 @@ def fitted():
 
 @pytest.mark.parametrize("model", ["auto", "idbcc", "ibcc", "pooled"])
 def test_similar_items_share_evidence_and_unrated_ones_get_labels(model, tmp_path):
-    result = fit_quietly(RATINGS, features=FEATURES, model=model, **SHORT)
+    result = fit_quietly(RATINGS, features=FEATURES, model=model, chains=1, sweeps=60)
     rated, unrated = result.labels[:RATED], result.labels[RATED:]
     assert accuracy(RATINGS) < 0.75  # and with two ratings an item, a vote is no better
     assert min(accuracy(rated), accuracy(unrated)) >= 0.9
