@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 Future = Any
 """Dask's handle on a task's result, which stays on a worker."""
 Task = tuple[Callable[..., Any], Sequence[Future]]
-"""A function, and the results that are its arguments."""
+"""A function, and its arguments: other tasks' results, or bytes."""
 
 PATIENCE_SECONDS = 30.0  # for a worker to come back, when none is left
 _WATCH_SECONDS = 1.0
@@ -46,7 +46,10 @@ class Cluster:
 
     def submit(self, name: str, tasks: Sequence[Task]) -> list[Future]:
         """Each task runs near its arguments, and again if its worker is lost."""
-        functions = [packed(function) for function, _ in tasks]
+        # A function that tasks share goes to the scheduler once.
+        distinct = {id(function): function for function, _ in tasks}
+        packs = {key: packed(function) for key, function in distinct.items()}
+        functions = [packs[id(function)] for function, _ in tasks]
         inputs = [list(futures) for _, futures in tasks]
         releases = [release()] * len(tasks)
         start = partial(self._client.map, carry_out, releases, functions, inputs)
@@ -82,17 +85,21 @@ class Cluster:
                 self._busy[worker] -= 1
 
     def fetch(self, futures: Sequence[Future]) -> list[Any]:
+        """Their results, which the cluster then lets go of."""
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
         try:
-            return [parcel.value for parcel in self._client.gather(list(futures))]
+            parcels = self._client.gather(list(futures))
         except KilledWorker:
             raise ConnectionError(
                 "Several workers died on the same task. They may need more memory"
             ) from None
         except (CancelledError, CommClosedError):
             raise self._broken() from None
+        for future in futures:  # or they would last until the next collection of garbage
+            future.release()
+        return [parcel.value for parcel in parcels]
 
     def legs(self, course: Course, shared: Sequence[Any]) -> Callable[[int, Place], Place]:
         """In place of the course's `step`: one that takes many steps on a worker."""
