@@ -1,13 +1,13 @@
 """Whether chains have converged, judged only on quantities that no ordering of features affects."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dicast.numerics.arrays import Floats
+from dicast.numerics.mixing import ess, rhat
 
 RHAT_LIMIT = 1.1
 DISPUTE_GAP = 0.5
@@ -32,19 +32,15 @@ class Convergence(NamedTuple):
 
 def mixing(trace: Floats) -> Mixing:
     """The mixing of one quantity, from its values as chains x draws."""
-    if trace.shape[1] < _FEWEST_DRAWS or np.ptp(trace) == 0:
+    if trace.shape[1] < _FEWEST_DRAWS or not np.ptp(trace) > 0:
         return Mixing(None, None)
-    from arviz_stats.base import array_stats
-
     # R-hat needs two chains. The halves of a single one can still show drift.
     half = trace.shape[1] // 2
     chains = trace if len(trace) > 1 else trace[0, : 2 * half].reshape(2, half)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # from chains that never move
-        rhat, ess = float(array_stats.rhat(chains)), float(array_stats.ess(trace))
-    if not math.isfinite(rhat):
-        rhat = 99.0 if np.ptp(chains.mean(axis=1)) > np.std(trace) else 1.0
-    return Mixing(min(rhat, 99.0), ess if math.isfinite(ess) else None)
+    found = rhat(chains)
+    if not math.isfinite(found):  # chains that never move
+        found = 99.0 if np.ptp(chains.mean(axis=1)) > np.std(trace) else 1.0
+    return Mixing(min(found, 99.0), ess(trace))
 
 
 def count_disputed(label_probabilities: Sequence[Floats]) -> int:

@@ -13,7 +13,7 @@ from dicast.numerics.compile import compiled
 from dicast.pieces import each, total, unzipped
 from dicast.ratings import Ratings
 
-_MOST_PAIRS = 2_500_000  # past this, a random sample of the items stands for them all
+_MOST_PAIRS = 1_000_000  # past this, a random sample of the items stands for them all
 _MOST_RATINGS_AN_ITEM = 300  # and likewise of an item's ratings
 
 
