@@ -72,7 +72,7 @@ def reliability(result: Result, truth: Any = None) -> "Figure":
     if truth is not None:
         with Notices() as notices:
             known = read_truth(ratings, truth, notices.add)
-        marks = Marks.of_labels(posterior.labels.dense(len(ratings.classes)), known)
+        marks = Marks.of_ranked(posterior.labels, len(ratings.classes), known)
         return figures.reliability(Check(marks.confidence, marks.right > 0, True, True))
     if (check := result._findings.check) is None:
         raise InputError("This fit has no gold to check its confidence on. Pass a truth.")
