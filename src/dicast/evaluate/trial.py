@@ -72,7 +72,7 @@ class Trial:
         seconds, verdict = time.perf_counter() - began, posterior.convergence
         if split is None:
             assert self.truth is not None
-            marks = Marks.of_labels(posterior.labels.dense(len(self.ratings.classes)), self.truth)
+            marks = Marks.of_ranked(posterior.labels, len(self.ratings.classes), self.truth)
         else:
             marks = split.mark(model, posterior, run)
         return Outcome(describe(model), marks, seconds, verdict is None or verdict.converged)
