@@ -56,7 +56,7 @@ def rounds(folder, model, **options):
 
 def measure(folder, count, model, address):
     sharded, rest = rounds(folder, model, sweeps=SWEEPS, scheduler=address)
-    local, _ = rounds(folder, model, sweeps=SWEEPS, threads=1)
+    local, _ = rounds(folder, model, sweeps=3 * SETTLED, threads=1)
     (seconds, usual), anchor = np.median(sharded, axis=0), np.sort(sharded[:, 1])[-2:].sum()
     return [
         f"{count:,}",
@@ -88,7 +88,9 @@ def main():
             count = int(float(millions) * 1e6)
             with tempfile.TemporaryDirectory() as folder:
                 write_ratings(Path(folder), count)
-                rows += [measure(folder, count, model, address) for model in MODELS]
+                for model in MODELS:
+                    rows.append(measure(folder, count, model, address))
+                    print(*rows[-1], file=sys.stderr, flush=True)
                 (peak,) = on_all_cores(client_peak, [(folder, address)]).values()
                 peaks.append([f"{count // PER_ITEM:,}", f"{peak / 1e6:.0f}"])
     header = ["ratings", "model", "kB a round", "ms a round", "ms on one local thread"]
