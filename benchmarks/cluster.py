@@ -24,7 +24,7 @@ from dicast.engine.cluster.local import LocalCluster
 
 SHAPE, PER_ITEM, FILES = {"raters": 100, "classes": 5}, 10, 8
 MODELS = [dicast.models.DawidSkene(tolerance=0), "ibcc", "pooled", "idbcc", "auto"]
-SWEEPS, SETTLED = course.ANCHOR_STEPS + 10, 9
+SWEEPS, SETTLED, ANCHOR = 22, 4, 15  # an early anchor keeps this short
 
 
 def write_ratings(folder, count):
@@ -56,7 +56,7 @@ def rounds(folder, model, **options):
 
 def measure(folder, count, model, address):
     sharded, rest = rounds(folder, model, sweeps=SWEEPS, scheduler=address)
-    local, _ = rounds(folder, model, sweeps=3 * SETTLED, threads=1)
+    local, _ = rounds(folder, model, sweeps=SWEEPS, threads=1)
     (seconds, usual), anchor = np.median(sharded, axis=0), np.sort(sharded[:, 1])[-2:].sum()
     return [
         f"{count:,}",
@@ -82,9 +82,9 @@ def main():
     warnings.simplefilter("ignore", dicast.DicastWarning)
     logging.disable(logging.INFO)
     rows, peaks = [], []
-    with LocalCluster() as cluster:
+    with LocalCluster() as cluster, patch.object(course, "ANCHOR_STEPS", ANCHOR):
         address = cluster.start(2)
-        for millions in sys.argv[1:] or (1, 4):
+        for millions in sys.argv[1:] or (0.5, 1):
             count = int(float(millions) * 1e6)
             with tempfile.TemporaryDirectory() as folder:
                 write_ratings(Path(folder), count)
