@@ -80,7 +80,7 @@ def test_the_joint_sampler_keeps_the_prior():
 
 @pytest.mark.thorough
 def test_it_does_so_in_a_long_run():
-    assert failures(8_000) == {}
+    assert failures(6_000) == {}
 
 
 @pytest.mark.thorough

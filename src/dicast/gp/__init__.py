@@ -5,10 +5,10 @@ dicast.gp.GPClassifier().fit(X, y).predict_proba(X_new)
 Only the names below are public. docs/gp.md says how the rest fits together.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dicast.gp.kernels import Linear, Matern, SquaredExponential
+from dicast.lazy import on_first_use as _on_first_use
 
 if TYPE_CHECKING:
     from dicast.gp.estimators.classifier import GPClassifier
@@ -30,19 +30,15 @@ __all__ = [
 
 # These need scikit-learn, which the core does not, so they are imported when first used.
 _HOMES = {
-    "GPClassifier": "classifier",
-    "GPIntensity": "intensity",
-    "GPOrdinalRegressor": "ordinal",
-    "GPVolatility": "volatility",
-    "load": "loading",
+    "GPClassifier": "estimators.classifier",
+    "GPIntensity": "estimators.intensity",
+    "GPOrdinalRegressor": "estimators.ordinal",
+    "GPVolatility": "estimators.volatility",
+    "load": "estimators.loading",
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(import_module(f"dicast.gp.estimators.{_HOMES[name]}"), name)
-        raise AttributeError(f"module 'dicast.gp' has no attribute {name!r}")
+    __getattr__ = _on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,6 @@
 """What all the estimators share: sampling, diagnostics, evidence and storage."""
 
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +17,7 @@ from dicast._version import VERSION
 from dicast.conventions import run_of
 from dicast.diagnostics import RHAT_LIMIT, mixing
 from dicast.engine.run import Run
-from dicast.errors import DicastWarning, quoted, require_whole
+from dicast.errors import quoted, require_whole
 from dicast.gp import storage
 from dicast.gp.model import LatentModel
 from dicast.gp.sampler import chains, evidence
@@ -26,6 +25,7 @@ from dicast.gp.sampler.chains import Draws, Plan
 from dicast.mcmc import Evidence
 from dicast.numerics.arrays import Floats
 from dicast.posterior import Estimate
+from dicast.warning import give_warnings
 
 
 class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
@@ -68,8 +68,7 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         # Chains take the cores, and LAPACK on several threads would round differently.
         with threadpool_limits(1):
             self._finish(chains.sample(self._model(), plan, run), notices)
-        for message in self.warnings_:
-            warnings.warn(message, DicastWarning, stacklevel=3)
+        give_warnings(self.warnings_)
         return self
 
     def _finish(self, draws: Draws, notices: list[str]) -> None:
@@ -128,8 +127,7 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         run = Run(seed, threads=self.threads, progress=self.progress)
         with threadpool_limits(1):
             found = evidence.log_evidence(self._model(), self._draws, runs, run)
-        for message in found.warnings:
-            warnings.warn(message, DicastWarning, stacklevel=2)
+        give_warnings(found.warnings)
         return replace(found, value=found.value + self._log_jacobian())
 
     def _log_jacobian(self) -> float:
