@@ -4,7 +4,7 @@ from typing import Any
 
 from dicast.api.notices import Notices
 from dicast.api.result import Result
-from dicast.evaluate.scores import Scores, score
+from dicast.evaluate.scores import Marks, Scores
 from dicast.io.gold import read_truth
 
 
@@ -13,4 +13,4 @@ def score_result(result: Result, truth: Any) -> Scores:
     ratings, posterior, _ = result._fit
     with Notices() as notices:
         known = read_truth(ratings, truth, notices.add)
-    return score(posterior.labels.dense(len(ratings.classes)), known)
+    return Marks.of_ranked(posterior.labels, len(ratings.classes), known).scores()

@@ -26,7 +26,8 @@ def planted(seed):
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.thorough)])
 def test_planted_features_are_recovered_with_their_items_raters_and_confusions(seed):
     answers, truth, members = planted(seed)
-    result = fit_quietly(answers, model="idbcc", chains=2, seed=seed)
+    # About four chains in ten settle on other features, and it takes several to outvote them.
+    result = fit_quietly(answers, model="idbcc", seed=seed)
     found = {feature["sign"]: feature for feature in result.summary["latent_features"]}
     assert len(result.summary["latent_features"]) == 2
     for sign, has in members.items():
