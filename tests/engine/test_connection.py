@@ -92,6 +92,7 @@ def test_a_lost_cluster_ends_the_wait(lost, empty, monkeypatch):
                 workers.call("test", int)
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_tls_is_as_dask_configures_it(tmp_path, impatient):
     def settings(name):
@@ -121,6 +122,7 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
     assert {port.laddr.ip for port in ports if port.status == "LISTEN"} == {"127.0.0.1"}
 
 
+@pytest.mark.thorough
 def test_a_script_needs_no_main_guard_nor_a_notebook_its_loop_and_no_worker_stays(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
