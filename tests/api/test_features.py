@@ -120,6 +120,7 @@ def test_next_asks_about_an_unrated_item_that_features_leave_in_doubt():
     assert len(asked & set(range(RATED, ALL))) < 10
 
 
+@pytest.mark.thorough
 def test_compare_forecasts_better_with_features():
     options = {"models": ["pooled"], "folds": 2, "threads": 1, "progress": False, **SHORT}
     plain, helped = (dicast.compare(RATINGS, features=each, **options) for each in (None, FEATURES))

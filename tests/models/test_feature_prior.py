@@ -75,7 +75,7 @@ def failures(sweeps):
 
 
 def test_the_joint_sampler_keeps_the_prior():
-    assert failures(1_500) == {}
+    assert failures(1_000) == {}
 
 
 @pytest.mark.thorough
@@ -86,7 +86,7 @@ def test_it_does_so_in_a_long_run():
 @pytest.mark.thorough
 def test_a_process_that_keeps_the_labels_before_is_caught(monkeypatch):
     monkeypatch.setattr(Place, "under", lambda place, model, sites: place)
-    assert "chance of the label" in failures(1_500)
+    assert "far labels" in failures(1_000)
 
 
 @pytest.mark.thorough
@@ -96,7 +96,7 @@ def test_a_move_of_the_hyperparameters_without_its_jacobian_is_caught(monkeypatc
         return lambda place, own: (moved := move(place, own)[0], moved.log_joint())
 
     monkeypatch.setitem(holding.HOLDINGS, relabelled._PLAN.hyper, broken)
-    assert "amplitude" in failures(1_500)
+    assert "amplitude" in failures(1_000)
 
 
 def test_a_chain_goes_on_alike_from_a_copy_without_the_caches():

@@ -55,7 +55,8 @@ class LowRankRoot:
 
     def times_transposed(self, values: Floats) -> Floats:
         image = np.zeros((self.size, values.shape[1]))
-        image[: self.cross.shape[1]] = self.anchors.solve(self.cross.T @ values)
+        # With many rows, BLAS takes half the time for the product this way round.
+        image[: self.cross.shape[1]] = self.anchors.solve((values.T @ self.cross).T)
         return image
 
     def factor(self, weights: Floats) -> Precision:
