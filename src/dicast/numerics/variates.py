@@ -59,15 +59,19 @@ def draw_log_rate(rng: np.random.Generator, density: LogRate) -> float:
 @inner
 def draw_index(rng: np.random.Generator, weights: Floats, total: float) -> int:
     """An index with probability `weights / total`; never one whose weight is zero."""
-    left = rng.random() * total
-    chosen = 0
-    for index in range(weights.size):
-        if weights[index] > 0.0:
-            chosen = index
-            left -= weights[index]
-            if left < 0.0:
-                break
-    return chosen
+    return index_at(weights, weights.size, rng.random() * total)
+
+
+@inner
+def index_at(weights: Floats, size: int, left: float) -> int:
+    """The index that is `left` along the first `size` weights."""
+    passed, last = 0, 0
+    for index in range(size):
+        # Counted without a branch, which would often be mispredicted.
+        left -= weights[index]
+        passed += left >= 0.0
+        last = index if weights[index] > 0.0 else last
+    return min(passed, last)
 
 
 def draw_rows(rng: np.random.Generator, probabilities: Floats) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
-from dicast.models.idbcc import counts, likelihood
+from dicast.models.idbcc import counts, lookup
 from dicast.models.idbcc.effects import draw_effects
 from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.state import NONE, Plan
@@ -71,7 +71,7 @@ def test_each_conditional_is_the_models(interacting, tabulated):
 
 @pytest.mark.thorough
 def test_so_it_is_when_compiled_for_the_number_of_classes(monkeypatch):
-    monkeypatch.setattr(likelihood, "_MANY_RATINGS", 0)
+    monkeypatch.setattr(lookup, "_MANY_RATINGS", 0)
     test_each_conditional_is_the_models(False, 8)
 
 

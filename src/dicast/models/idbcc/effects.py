@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from dicast.models.idbcc.counts import Cells
+from dicast.models.idbcc.cells import Cells
 from dicast.models.idbcc.state import Features
 from dicast.models.idbcc.tables import odds_of
 from dicast.models.parts.pooling import Mistakes

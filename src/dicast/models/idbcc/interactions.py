@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from dicast.models.idbcc.counts import Cells
+from dicast.models.idbcc.cells import Cells
 from dicast.models.idbcc.effects import Odds, cell_odds
 from dicast.models.idbcc.state import Features
 from dicast.numerics.arrays import Floats

@@ -5,19 +5,14 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from dicast.models.idbcc.likelihood import (
-    Lookup,
-    look_up_feature,
-    lookup_for,
-    pattern_of,
-    sizes,
-    weigh_features,
-    weigh_labels,
-)
+from dicast.models.idbcc.by_feature import look_up_feature, weigh_features
+from dicast.models.idbcc.by_label import weigh_labels
+from dicast.models.idbcc.lookup import Lookup, lookup_for, pattern_of, sizes
 from dicast.models.idbcc.state import NONE, Items, Plan, Tables
 from dicast.models.parts import confusion
 from dicast.numerics.arrays import Floats, Integers
 from dicast.numerics.compile import compiled, inner
+from dicast.numerics.variates import index_at
 from dicast.ratings import UNKNOWN, Block
 
 
@@ -101,13 +96,10 @@ def _update_label(
         weights[label] = weights[label] * share + weights[width + label]
         total += weights[label]
         with_feature += weights[width + label]
-    scale, left, chosen, final = 1.0 / total, rng.random() * total, 0, 0
+    scale = 1.0 / total
     for label in range(classes):
         items.label_probabilities[item, label] = weights[label] * scale
-        left -= weights[label]
-        chosen += left >= 0.0
-        final = label if weights[label] > 0.0 else final
-    items.labels[item] = chosen = min(chosen, final)
+    items.labels[item] = chosen = index_at(weights, classes, rng.random() * total)
     if plan.paired != NONE:
         has = rng.random() * weights[chosen] < weights[width + chosen]
         items.membership[item, plan.paired] = has or not free

@@ -10,7 +10,8 @@ from numpy.random import Generator
 
 from dicast.engine.chain import Sweep
 from dicast.models.idbcc import buffet, interactions, taylor
-from dicast.models.idbcc.counts import Cells, Counts, add_counts, count_block
+from dicast.models.idbcc.cells import Cells
+from dicast.models.idbcc.counts import Counts, add_counts, count_block
 from dicast.models.idbcc.effects import Odds, free_entries, score, update_effects
 from dicast.models.idbcc.items import start_items, update_items
 from dicast.models.idbcc.state import NONE, Features, Items, Plan, Raters, columns_of

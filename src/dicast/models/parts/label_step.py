@@ -10,6 +10,7 @@ from dicast.models.parts.independent import settle
 from dicast.numerics.arrays import Codes, Floats
 from dicast.numerics.compile import compiled, inner
 from dicast.numerics.special import LOG_TINY
+from dicast.numerics.variates import index_at
 from dicast.ratings import UNKNOWN, Block
 
 _LANES = 4  # classes whose products are kept in registers together
@@ -77,14 +78,10 @@ def _draw_labels(
         else:
             evidence += _add_logs(block, item, table.logs, prior[0][own], room[:classes])
             total = 1.0
-        # Counted without a branch, which would be mispredicted for most items.
-        scale, left, chosen, final = 1.0 / total, uniform[item] * total, 0, 0
+        scale = 1.0 / total
         for label in range(classes):
             drawn.probabilities[item, label] = room[label] * scale
-            left -= room[label]
-            chosen += left >= 0.0
-            final = label if room[label] > 0.0 else final
-        drawn.labels[item] = chosen = min(chosen, final)
+        drawn.labels[item] = chosen = index_at(room, classes, uniform[item] * total)
         for row in range(first, last):
             counts[
                 np.uint64((block.rater[row] * classes + chosen) * classes + block.answer[row])
