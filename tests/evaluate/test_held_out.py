@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dicast.errors import InputError
-from dicast.evaluate.held_out import NEVER, assign_folds, splits
+from dicast.evaluate.held_out import NEVER, assign_folds, split, used_folds
 from dicast.ratings import Ratings
 
 
@@ -18,7 +18,8 @@ def test_each_rating_is_held_out_once_and_every_item_keeps_one(folds):
     assert fold[7] == fold[8] != fold[9]  # a rater's repeats stay together
     assert fold[10] == fold[11] == NEVER
     held = []
-    for training, query, answer in splits(ratings, fold):
+    for number in used_folds(fold):
+        training, query, answer = split(ratings, fold, number)
         assert np.diff(training.start).min() > 0
         assert training.per_rater.min() > 0
         assert len(training) + len(answer) == len(ratings)

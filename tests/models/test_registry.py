@@ -169,7 +169,7 @@ def test_forecasts_of_held_out_answers_beat_chance_in_any_blocks(model, fit, cla
     ratings = fit(sweeps=1)._fit.ratings
     fold = held_out.assign_folds(ratings, 5, np.random.default_rng(0))
     fold[ratings.rater == 7] = 0  # a rater whom the fit does not see
-    training, query, given = next(held_out.splits(ratings, fold))
+    training, query, given = held_out.split(ratings, fold, held_out.used_folds(fold)[0])
     posterior = model.fit(training, Run(chains=2, sweeps=100))
     answers = model.predict(posterior, query, Run()).answers
     np.testing.assert_allclose(answers.sum(axis=1), 1)

@@ -1,6 +1,5 @@
 """Cross-validation without a truth: how well a model forecasts ratings that it has not seen."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,10 +52,6 @@ class Split(NamedTuple):
 
 def used_folds(fold: Integers) -> list[int]:
     return list(np.unique(fold[fold != NEVER]).tolist())
-
-
-def splits(ratings: Ratings, fold: Integers) -> Iterator[Split]:
-    return (split(ratings, fold, number) for number in used_folds(fold))
 
 
 def split(ratings: Ratings, fold: Integers, number: int) -> Split:
