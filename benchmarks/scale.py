@@ -2,8 +2,8 @@
 
     uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes]
 
-It needs Linux and two idle cores. Each fit is a whole `dicast fit --out` process with the defaults:
-seed 0 on two cores, and then seed 1 on one.
+It needs Linux and two idle cores. Each fit is a whole `dicast fit --out` process with the defaults,
+timed at seed 0 on two cores. Seed 1 follows, on one core where that is soon over.
 """
 
 import argparse
@@ -52,18 +52,15 @@ print((fit(1 + more) - fit(1)) / more)
 
 class Fitted(NamedTuple):
     seconds: float  # on two cores
-    alone: float  # on one
+    speed_up: float | None  # over one
     megabytes: float
     agreement: float
     accuracy: float
     vote: float
 
     def cells(self):
-        speed = [
-            f"{self.seconds:.0f}",
-            f"{self.alone / self.seconds:.2f}",
-            f"{self.megabytes:,.0f}",
-        ]
+        speed_up = f"{self.speed_up:.2f}" if self.speed_up else ""
+        speed = [f"{self.seconds:.0f}", speed_up, f"{self.megabytes:,.0f}"]
         return [*speed, f"{self.agreement:.2%}", short(self.accuracy), short(self.vote)]
 
 
@@ -87,22 +84,23 @@ def fit(path, cores, *options):
     return *used, pl.read_csv(out / "labels.csv", columns=["item", "label"]).sort("item")["label"]
 
 
-def measure(made, path):
+def measure(made, path, *, alone=False):
     made.ratings.write_csv(path)
-    (took, peak, first), (alone, other_peak, second) = fit(path, 2), fit(path, 1, "--seed", 1)
+    took, peak, first = fit(path, 2)
+    again, other_peak, second = fit(path, 1 if alone else 2, "--seed", 1)
     truth = made.truth["truth"]
     votes = made.ratings.group_by("item", "label").len()
     leaders = votes.filter(pl.col("len") == pl.col("len").max().over("item"))
     credit = (pl.col("label") == pl.col("truth")) / pl.len().over("item")
     vote = leaders.join(made.truth, on="item").select(credit.sum()).item() / len(truth)
     scores = (first == second).mean(), (first == truth).mean(), vote
-    return Fitted(took, alone, max(peak, other_peak), *scores)
+    return Fitted(took, again / took if alone else None, max(peak, other_peak), *scores)
 
 
 def sizes(path):
     ours, beside = [], []
     for ratings in (MILLION // 10, MILLION, 10 * MILLION):
-        found = measure(simulated(ratings), path)
+        found = measure(simulated(ratings), path, alone=ratings <= MILLION)
         iteration, _, peak = process(2, "-c", PEER, path, 10 if ratings <= MILLION else 2)
         ours.append([f"{ratings:,}", *found.cells()])
         ratios = f"{found.seconds / iteration:.0f}", f"{found.megabytes / peak:.2f}"
