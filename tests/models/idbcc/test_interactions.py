@@ -26,7 +26,7 @@ def planted(interaction, seed):
 @pytest.mark.thorough
 def test_a_planted_interaction_is_recovered_and_none_is_invented(interaction, seed):
     answers, has = planted(interaction, seed)
-    result = fit_quietly(answers, model=MODEL, chains=2)
+    result = fit_quietly(answers, model=MODEL)
     found = result.latent_features.drop("item")
     likeness = np.corrcoef(has.T, found.to_numpy().T)[:2, 2:]
     assert likeness.max(axis=1).min() > 0.8
