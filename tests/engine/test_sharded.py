@@ -49,7 +49,7 @@ def sent(workers, pieces):
 
 @pytest.mark.parametrize("count", [thorough(1), 11])
 def test_sums_round_as_they_do_on_one_machine(count, cluster, monkeypatch):
-    monkeypatch.setattr(shards, "_FAN", 2)
+    monkeypatch.setattr("dicast.engine.cluster.tasks._FAN", 2)
     pieces = list(np.random.default_rng(0).normal(size=(count, 50)))
     with connected(cluster.address, 1) as workers:
         remote = each(np.multiply, sent(workers, pieces), range(1, count + 1))

@@ -18,7 +18,6 @@ from dicast.pieces import Piece, Remote, total
 
 Other = TypeVar("Other")
 
-_FAN = 8  # sums that one process adds; a power of two, as `total` pairs them
 _UNEVEN = 1.2  # how much more than a fair share of the pieces a worker may get
 _serials = count()
 
@@ -88,9 +87,7 @@ class Shards(Remote[Piece]):
     def total(self, add: Callable[[Sequence[Piece]], Piece]) -> Piece:
         cluster, shard_sum = self._site.cluster, partial(_shard_sum, self._serial, add)
         sums = cluster.submit("sum", [(shard_sum, [held]) for held in self._futures()])
-        while len(sums) > _FAN:
-            runs = (sums[first : first + _FAN] for first in range(0, len(sums), _FAN))
-            sums = cluster.submit("sum", [(partial(_sum, add), run) for run in runs])
+        sums = cluster.joined("sum", partial(_sum, add), sums)
         found: list[Piece] = cluster.fetch(sums)
         return total(found, add)
 

@@ -24,6 +24,7 @@ Task = tuple[Callable[..., Any], Sequence[Future]]
 """A function, and its arguments: other tasks' results, or bytes."""
 
 PATIENCE_SECONDS = 30.0  # for a worker to come back, when none is left
+_FAN = 8  # results that one process joins; a power of two, as `pieces.added` pairs them
 _WATCH_SECONDS = 1.0
 
 
@@ -66,6 +67,15 @@ class Cluster:
     def spread(self, name: str, tasks: Sequence[Task]) -> list[Future]:
         """Deal the tasks round the workers."""
         return [self.submit_to(slot, name, task) for slot, task in zip(cycle(self.slots), tasks)]
+
+    def joined(
+        self, name: str, join: Callable[..., Any], futures: list[Future], *, to_one: bool = False
+    ) -> list[Future]:
+        """`join` neighbouring results on the workers, until a few are left, or one."""
+        while len(futures) > (1 if to_one else _FAN):
+            runs = (futures[first : first + _FAN] for first in range(0, len(futures), _FAN))
+            futures = self.submit(name, [(join, run) for run in runs])
+        return futures
 
     def hold(self, value: Any) -> Future:
         """Put on the cluster what several tasks need."""

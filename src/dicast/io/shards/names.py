@@ -13,8 +13,6 @@ from dicast.io.read import item_texts
 from dicast.io.shards.files import Content, first_of_each
 from dicast.numerics.arrays import Codes, Integers
 
-_FAN = 8  # lists that one task joins
-
 
 class Lookup(NamedTuple):
     texts: pl.Series
@@ -45,9 +43,7 @@ class _Coded(NamedTuple):
 def code_items(cluster: Cluster, contents: Sequence[Future]) -> tuple[Items, Future]:
     """The items, and their `Lookup`, which stays on the cluster."""
     seen = cluster.submit("names", [(_seen, [content]) for content in contents])
-    while len(seen) > 1:
-        runs = (seen[first : first + _FAN] for first in range(0, len(seen), _FAN))
-        seen = cluster.submit("names", [(_joined, run) for run in runs])
+    seen = cluster.joined("names", _joined, seen, to_one=True)
     coded = cluster.submit("names", [(_coded, seen)])
     items, lookup = cluster.submit("names", [(attrgetter(name), coded) for name in _Coded._fields])
     return cluster.fetch([items])[0], lookup
