@@ -1,6 +1,7 @@
 """Tables 1 and 2 and the toy example of Stinson and Kriegeskorte (2025), ours beside theirs.
 
     uv run --group bench python benchmarks/paper.py DATA [--parts 1,2,peer,toy] [--seeds 5]
+        [--models idbcc,bwa]
 
 DATA has a folder for each crowd set, with labels.csv and truth.csv.
 """
@@ -37,6 +38,7 @@ TABLE_2 = {
     "ebcc": (0.638, 0.915, 0.883, 0.769, 0.863, 0.787),
     "cbcc": (0.651, 0.915, 0.877, 0.782, 0.889, 0.777),
     "idbcc": (0.651, 0.918, 0.888, 0.859, 0.926, 0.787),
+    "idbcc --paper": (0.651, 0.918, 0.888, 0.859, 0.926, 0.787),
     # Not in the paper: BWA's authors' code, and crowd-kit 1.4.2, with their defaults.
     "bwa": (0.618, 0.917, 0.893, 0.822, 0.759, 0.786),
     "glad": (0.630, 0.917, 0.880, 0.822, 0.722, 0.789),
@@ -46,7 +48,7 @@ TABLE_2 = {
     "pooled": None,
     "idbcc with interactions": None,
 }
-VARIANTS = {"idbcc with interactions": IdBCC(interactions=True)}
+VARIANTS = {"idbcc with interactions": IdBCC(interactions=True), "idbcc --paper": IdBCC.paper()}
 
 
 def accuracy(ratings, truth, model, seed):
@@ -106,11 +108,17 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", default="1,2,peer,toy")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--models", help="the rows of the tables; the default is all")
     options = parser.parse_args()
+
+    def rows(every):
+        wanted = options.models.split(",") if options.models else every
+        return {model: figures for model, figures in every.items() if model in wanted}
+
     folders = [options.data / name for name in PAPER_SETS]
     parts = {
-        "1": lambda: table(on_simulated, TABLE_1, list(GENERATORS), options.seeds),
-        "2": lambda: table(on_real, TABLE_2, folders, options.seeds),
+        "1": lambda: table(on_simulated, rows(TABLE_1), list(GENERATORS), options.seeds),
+        "2": lambda: table(on_real, rows(TABLE_2), folders, options.seeds),
         "peer": lambda: beside_crowd_kit(options.data),
         "toy": lambda: toy_example.report(options.seeds),
     }

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from common import SPEED_SIZE, read_ratings, seconds
+from convergence import SAMPLERS
 from threadpoolctl import threadpool_limits
 
 import dicast
@@ -35,9 +36,9 @@ class Watcher:
         self.rows.append([state.raters.log_likelihood, *probabilities[self.at]])
 
 
-def effective_samples(ratings, vote):
+def effective_samples(model, ratings, vote):
     """Bulk ESS per CPU second of the default chains, warm-up included."""
-    model, run = dicast.models.IdBCC(), Run(threads=1)
+    run = Run(threads=1)
     # An item on which all agree has a probability of nearly one in every sweep.
     contested = np.flatnonzero(vote.probabilities[:, 0] < 0.7)[:WATCHED_ITEMS]
     watcher = partial(Watcher, contested, vote.classes[contested, 0])
@@ -83,7 +84,10 @@ def main():
     ratings = read_ratings(table, print)
     print(f"{len(ratings):,} ratings: {SPEED_SIZE}")
     with threadpool_limits(1):
-        effective_samples(ratings, dicast.models.Majority().fit(ratings, Run()).labels)
+        vote = dicast.models.Majority().fit(ratings, Run()).labels
+        for name, model in SAMPLERS.items():
+            print(f"{name}:")
+            effective_samples(model, ratings, vote)
     whole = partial(dicast.fit, table, model="idbcc", progress=False)
     print(f"a whole idBCC fit, on all cores: {seconds(whole):.1f} s")
     start_up()

@@ -24,6 +24,12 @@ OLD_METHOD = {
     *("parameter_table", "parameter_vote"),
 }
 
+# Two of idBCC's defaults were changed so that its chains converge. Every call still works.
+NEW_DEFAULTS = {
+    "keyword concentration=0.005": "keyword concentration=None",
+    "keyword warmup=0.4": "keyword warmup=0.3",
+}
+
 # As that release's docs/architecture.md has it. Users' code looks like this, so never edit it.
 EXAMPLE = """
 from dataclasses import dataclass
@@ -58,6 +64,8 @@ def test_nothing_released_is_gone_or_changed(part):
     for key, old in released.items():
         if key.endswith("fit.nc keys") and "parameter_blend" in old:
             released[key] = [name for name in old if name not in OLD_METHOD]
+        if key == "dicast.models.IdBCC signature":
+            released[key] = [NEW_DEFAULTS.get(each, each) for each in old]
     assert broken_promises(released, surface.describe(part)) == []
 
 

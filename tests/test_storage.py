@@ -26,7 +26,7 @@ def test_features_survive_and_xarray_opens_the_file(fitted, stored):
     assert fitted.latent_features.width > 1
     assert_frame_equal(dicast.load(stored).latent_features, fitted.latent_features)
     with xarray.open_dataset(stored, engine="h5netcdf") as data:
-        assert data.attrs["dicast_format_version"] == 1
+        assert data.attrs["dicast_format_version"] == 5
         assert data["label_probability"].dims == ("item", "rank")
 
 

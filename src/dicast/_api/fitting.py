@@ -51,6 +51,7 @@ def fit(
     gold: Any = None,
     selected_gold: Any = None,
     features: Any = None,
+    item_table: Any = None,
     classes: Sequence[Name] | None = None,
     ordinal: bool = False,
     families: Families | None = None,
@@ -82,6 +83,8 @@ def fit(
         features: Measurements or embeddings of the items, so that similar items share evidence and
             unrated ones get labels: a path or a frame with an item column and columns of numbers,
             or an array whose row n is for the item n. See docs/features.md.
+        item_table: Further columns that describe the items, as a path or a frame with an item
+            column. The model idbcc says which of them go with each latent feature.
         classes: All the classes, unused ones too, in the order that the output is to have.
         ordinal: Whether the classes are grades, in numeric order or that of `classes`.
         families: Groups of raters who count as one, such as one model under several prompts. Each
@@ -128,6 +131,7 @@ def fit(
         ordinal=ordinal,
         families=families,
         features=features,
+        item_table=item_table,
     )
     run = Run(seed=seed, chains=chains, sweeps=sweeps, threads=threads, progress=progress)
     options = FitOptions(
@@ -205,7 +209,10 @@ def _read(
         sharded = read_on_workers(inputs, model, cluster, warn, has_start=start is not None)
         if sharded is not None:
             return inputs.complete(*sharded, warn, progress=progress)
-    read = inputs.read(warn, progress=progress, earlier=earlier, unrated="features" in model.takes)
+    unrated, described = "features" in model.takes, model.finds_features
+    read = inputs.read(
+        warn, progress=progress, earlier=earlier, unrated=unrated, described=described
+    )
     if start is not None and list(read.ratings.classes) == list(start._fit.ratings.classes):
         with suppress(InputError):  # if the earlier fit cannot label them, the start is the vote
             guess = start._predict(read.ratings, progress=progress)

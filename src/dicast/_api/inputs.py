@@ -19,12 +19,13 @@ from dicast._io.coding.attach import (
     attach_features,
     unrated_items,
 )
+from dicast._io.coding.attributes import attach_item_table
 from dicast._io.coding.gold import attach_gold, known_labels, read_truth
 from dicast._io.coding.joining import join
 from dicast._io.coding.ratings import Repeats, code_ratings
 from dicast._io.detect import read_rating_table
 from dicast._io.features import Features, read_features
-from dicast._io.options import Layout
+from dicast._io.options import Keep, Layout
 from dicast._io.tables import Table, Warn
 from dicast._utils.arrays import Codes
 from dicast._utils.errors import InputError, counted, quoted
@@ -50,6 +51,7 @@ class Inputs(NamedTuple):
     families: Families | None = None
     truth: Any = None
     features: Any = None
+    item_table: Any = None
 
     def read(
         self,
@@ -58,12 +60,15 @@ class Inputs(NamedTuple):
         progress: bool,
         earlier: Ratings | None = None,
         unrated: bool = True,
+        described: bool = False,
     ) -> Read[Ratings]:
         """Read in this process, on top of any `earlier` ratings.
 
-        Items that have features but no ratings are kept only if `unrated` is true.
+        Items that have features but no ratings are kept only if `unrated` is true. The further
+        columns of the ratings are kept if the items are to be `described`.
         """
-        table = read_rating_table(self.ratings, self.layout, self.classes, warn)
+        layout = self.layout.keeping(Keep(others=described))
+        table = read_rating_table(self.ratings, layout, self.classes, warn)
         ratings = code_ratings(table, warn, self.classes, self.repeats)
         if earlier is not None:
             ratings = join(earlier, ratings, declared=self.classes is not None)
@@ -96,6 +101,10 @@ class Inputs(NamedTuple):
                     ratings, known(source), warn, closed=declared, selected=selected
                 )
         ratings = self._with_families_and_order(ratings, earlier)
+        if self.item_table is not None:
+            ratings = attach_item_table(
+                ratings, self.item_table, self.layout, table.item_column, warn
+            )
         truth = None if self.truth is None else read_truth(ratings, known(self.truth), warn)
         source = re.sub("^[A-Z]", lambda letter: letter[0].lower(), table.source)
         description = f"Read {source} as {table.description}." if table.description else None

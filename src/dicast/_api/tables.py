@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from dicast._analysis.associations import associations
 from dicast._analysis.findings import Findings
 from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import (
@@ -179,12 +180,13 @@ def summary(found: Findings, about: FitInfo) -> dict[str, Any]:
 
 def _describe_features(ratings: BaseRatings, features: LatentFeatures) -> list[dict[str, Any]]:
     """Each feature in a form that JSON can hold."""
-    described = []
+    described, by_chain = [], features.chain_support
     for index, name in enumerate(_feature_names(features)):
         effects = features.rater_effect[:, index]
         strongest = np.argsort(-np.abs(effects), kind="stable")[:_RATERS_NAMED]
         confusions = zip(features.confusion[index], features.confusion_effect[index], strict=True)
         share, low, high = features.share[index].tolist()
+        found = associations(ratings, features.membership[:, index])
         described.append(
             {
                 "name": name,
@@ -194,6 +196,7 @@ def _describe_features(ratings: BaseRatings, features: LatentFeatures) -> list[d
                 "share_high": high,
                 "items": int(np.count_nonzero(features.membership[:, index] > 0.5)),
                 "support": float(features.support[index]),
+                "support_by_chain": None if by_chain is None else by_chain[index].tolist(),
                 "effect": float(np.average(effects, weights=ratings.per_rater)),
                 "raters": [
                     {"rater": ratings.raters[rater], "effect": float(effects[rater])}
@@ -207,6 +210,7 @@ def _describe_features(ratings: BaseRatings, features: LatentFeatures) -> list[d
                     }
                     for (true, answer), effect in confusions
                 ],
+                "goes_with": None if found is None else [each._asdict() for each in found],
             }
         )
     return described

@@ -178,6 +178,10 @@ class ItemColumns(Columns):
     features: Annotated[
         Floats | None, Column("item_features", missing=np.nan, axes=("column",), partitioned=False)
     ] = None
+    attribute: Annotated[
+        Codes | None, Column("item_attribute", UNKNOWN, axes=("attribute",), partitioned=False)
+    ] = None
+    """The code of the item's value in each further column. `Answers.attributes` has the values."""
 
     @classmethod
     def named(cls, names: Sequence[Name], appearance: np.ndarray | None = None) -> Self:

@@ -127,6 +127,7 @@ class LatentFeatures(NamedTuple):
     rater_effect: Floats  # rater x feature: the change in the rater's accuracy
     confusion: Codes  # feature x rank x (true class, answer): the mistakes that it changes most
     confusion_effect: Floats  # feature x rank: the change in that mistake's probability
+    chain_support: Floats | None = None  # feature x chain; earlier releases did not store it
 
 
 def feature_name(index: int) -> str:

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from dicast._data.answers import Answers
 from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._utils.arrays import Codes, Floats, Integers, offsets
 from dicast._utils.partitions import map_partitions
@@ -48,22 +49,12 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class BaseRatings(ABC):
+class BaseRatings(Answers, ABC):
     """All that is known of the items, raters and classes. Nothing changes it once it is made."""
 
-    by_item: ItemColumns
-    by_rater: RaterColumns
     classes: Sequence[Name]
     ordered: bool = False  # the classes are grades
     feature_columns: Sequence[str] | None = None  # the features' names, if they came with any
-
-    @property
-    def items(self) -> Sequence[Name]:
-        return self.by_item.name
-
-    @property
-    def raters(self) -> Sequence[Name]:
-        return self.by_rater.name
 
     @property
     def gold(self) -> Codes:
@@ -73,12 +64,6 @@ class BaseRatings(ABC):
     def shape(self) -> tuple[int, int, int]:
         """The numbers of items, raters and classes."""
         return len(self.items), len(self.raters), len(self.classes)
-
-    @cached_property
-    def appearance(self) -> Integers:
-        """The items' codes in the order of the input, which is that of the output too."""
-        assert self.by_item.position is not None, "A partition is never written out."
-        return np.argsort(self.by_item.position)
 
     @cached_property
     def random_gold(self) -> Integers:
@@ -115,9 +100,6 @@ class BaseRatings(ABC):
         return self.convert(
             Ratings, by_item=self.by_item.take(items), by_rating=rows.sorted(self.shape)
         )
-
-    def with_item_columns(self, **columns: Any) -> Self:
-        return replace(self, by_item=replace(self.by_item, **columns))
 
     def without_gold(self) -> Self:
         return self.with_item_columns(gold=np.full_like(self.gold, UNKNOWN))

@@ -16,7 +16,8 @@ from dicast._data.columns import Name
 from dicast._distributed.tasks import Cluster, Future
 from dicast._io import exports, formats, matching
 from dicast._io.coding import ratings
-from dicast._io.coding.ratings import Blanks, item_texts, without_blanks
+from dicast._io.coding.attributes import item_texts
+from dicast._io.coding.ratings import Blanks, without_blanks
 from dicast._io.detect import interpret_table
 from dicast._io.formats import sources
 from dicast._io.layouts.missing import without_missing

@@ -6,6 +6,10 @@ samplers and optimizers both implement `Chain`.
 
 A random stream's key is (chain, sweep, block), with sweeps and blocks counted from one. Sweep zero
 stands for the initialization, and block zero for the raters.
+
+A chain may also have `move_jointly(blocks, state, sweep, stream)`, which returns the state after a
+move of raters and items together. It begins each sweep, and may pass over the blocks many times.
+`stream(block)` gives it random streams of its own.
 """
 
 from collections.abc import Callable, Sequence
@@ -121,12 +125,18 @@ def advance(
     stream: Callable[[int, int], Generator],
 ) -> State[Raters, Items]:
     """One sweep: update each block, add the counts, update the raters."""
+    if (move := getattr(chain, "move_jointly", None)) is not None:
+        state = move(blocks, state, sweep, partial(_joint_stream, stream, sweep))
     update = partial(_update_block, chain, state.raters, sweep, stream)
     items, parts = unzip(map_partitions(update, blocks, state.items, range(1, len(blocks) + 1)))
     counts = reduce_partitions(parts, chain.add_counts)
     return State(
         chain.update_raters(state.raters, counts, sweep, stream(sweep.number + 1, 0)), items
     )
+
+
+def _joint_stream(stream: Callable[..., Generator], sweep: Sweep, block: int) -> Generator:
+    return stream(sweep.number + 1, block, 1)
 
 
 def _update_block(

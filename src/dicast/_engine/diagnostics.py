@@ -19,7 +19,7 @@ References:
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -79,15 +79,22 @@ def count_disputed(label_probabilities: Sequence[Floats]) -> int:
 
 
 def assess(
-    traces: Mapping[str, Floats], disputed: int, items: int, *, few_raters: bool = False
+    traces: Mapping[str, Floats],
+    disputed: int,
+    items: int,
+    *,
+    few_raters: bool = False,
+    unjudged: Collection[str] = (),
 ) -> Convergence:
     """The verdict on `traces`, each chains x draws, and on how many `items` are `disputed`.
 
-    With `few_raters` an item, more sweeps are no cure for chains that disagree.
+    With `few_raters` an item, more sweeps are no cure for chains that disagree. The `unjudged`
+    traces are measured, and do not count.
     """
     quantities = {name: mixing(trace) for name, trace in traces.items()}
     share, chains = disputed / items, len(next(iter(traces.values())))
-    worst, disagreement = _worst_quantity(traces, quantities)
+    judged = {name: trace for name, trace in traces.items() if name not in unjudged}
+    worst, disagreement = _worst_quantity(judged, quantities)
     messages = []
     if min(trace.shape[1] for trace in traces.values()) < MIN_DRAWS:
         messages.append("There were too few sweeps to check convergence. Run more sweeps.")

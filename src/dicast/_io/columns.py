@@ -27,6 +27,8 @@ TRUTH = "truth gold truelabel goldlabel groundtruth true"
 
 PROBABILITY = "p:"
 """The role of a class's probability is this and the class."""
+ATTRIBUTE = "a:"
+"""The role of a further column that may describe the items is this and its name."""
 _PROBABILITY_NAME = re.compile(
     r"(?:p|prob|proba|probability)[_ :-](.*\S)", re.IGNORECASE | re.DOTALL
 )

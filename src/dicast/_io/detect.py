@@ -12,6 +12,7 @@ import polars as pl
 
 from dicast._data.columns import Name
 from dicast._io import columns, exports, formats
+from dicast._io.columns import ATTRIBUTE
 from dicast._io.exports import sagemaker
 from dicast._io.exports.answers import Export
 from dicast._io.exports.questions import to_table
@@ -58,7 +59,9 @@ def read_rating_table(
                 f"{counted(len(lost), 'item')} had only labels that mean no rating, and so got no "
                 f"label: {quoted(lost, 3)}."
             )
-    return table._replace(columns=rated)
+    kept = [role.removeprefix(ATTRIBUTE) for role in rated.columns if role.startswith(ATTRIBUTE)]
+    groups = (kept[at] for name in layout.keep.named for at in columns.find(kept, name))
+    return table._replace(columns=rated, groups=(*table.groups, *groups))
 
 
 def _refuse_arrays(batch: Batch, advice: str) -> None:

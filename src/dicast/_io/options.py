@@ -3,11 +3,18 @@
 import csv
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dicast._utils.errors import InputError, require_choice
 
 Shape = Literal["long", "wide", "files"]
+
+
+class Keep(NamedTuple):
+    """Which further columns to read beside the ratings."""
+
+    named: tuple[str, ...] = ()  # those that make groups, which are never taken for anything else
+    others: bool = False  # all the rest, in case they describe the items
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +51,14 @@ class Layout:
     gold_label: str | None = None
     encoding: str | None = None
 
+    @property
+    def keep(self) -> Keep:
+        return Keep()
+
+    def keeping(self, keep: Keep) -> "Layout":
+        own = {field.name: getattr(self, field.name) for field in fields(Layout)}
+        return _KeepingLayout(**own, kept=keep)
+
     def __post_init__(self) -> None:
         if self.layout is not None:
             require_choice("layout", self.layout, ("long", "wide", "files"))
@@ -68,6 +83,17 @@ class Layout:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         texts: dict[str, Any] = {name: _as_option_text(value) for name, value in options.items()}
         return cls(**texts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _KeepingLayout(Layout):
+    """The fields of `Layout` are options for users, and this one is not."""
+
+    kept: Keep
+
+    @property
+    def keep(self) -> Keep:
+        return self.kept
 
 
 def _as_option_text(value: Any) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from dicast._data.answers import Answers, AnyAnswers, Attribute
 from dicast._data.columns import UNKNOWN, Columns, ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.findings import ModelFindings
 from dicast._data.posterior import (
@@ -31,9 +32,10 @@ from dicast._io.coding.ratings import Repeats
 from dicast._io.tables import Kind, restore
 from dicast._version import VERSION
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """Version 2 adds the items' features, and 3 a digest in place of the ratings. Version 4 has the
-present method of the default model, with its raters' differences and confusions.
+present method of the default model, with its raters' differences and confusions. Version 5 adds the
+items' further columns, groups, and each latent feature's support by chain.
 
 A fit is written in the lowest version that holds it.
 """
@@ -47,6 +49,7 @@ _FEATURES = {
     "rater_effect": ("rater", "feature"),
     "confusion": ("feature", "confusion_rank", "true_and_answer"),
     "confusion_effect": ("feature", "confusion_rank"),
+    "chain_support": ("feature", "chain"),
 }
 # The arrays of a `RatingsDigest`. A name that ends in `_code_` and an axis holds that axis's codes.
 _DIGEST = {
@@ -100,9 +103,7 @@ class StoredFit(NamedTuple):
 def write_fit(path: Path, fit: StoredFit) -> None:
     ratings, posterior, about = fit
     with netcdf.writing(path) as file:
-        version = 1 if ratings.by_item.features is None else 2
-        version = 3 if isinstance(ratings, RatingsDigest) else version
-        file.attrs[netcdf.RATERS_VERSION] = version if posterior.difference is None else 4
+        file.attrs[netcdf.RATERS_VERSION] = _lowest_version(fit)
         file.attrs["about"] = json.dumps(about.to_json())
         if posterior.convergence is not None:
             file.attrs["convergence"] = json.dumps(posterior.convergence._asdict())
@@ -114,6 +115,18 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         _write_ratings(file, ratings)
         for name, variable in _variables(posterior).items():
             netcdf.add_array(file, name, *variable)
+
+
+def _lowest_version(fit: StoredFit) -> int:
+    ratings, posterior, _ = fit
+    by_chain = posterior.features is not None and posterior.features.chain_support is not None
+    needs = {
+        5: bool(ratings.attributes) or by_chain,
+        4: posterior.difference is not None,
+        3: isinstance(ratings, RatingsDigest),
+        2: ratings.by_item.features is not None,
+    }
+    return max((version for version, needed in needs.items() if needed), default=1)
 
 
 def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
@@ -128,6 +141,7 @@ def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
                 netcdf.add_array(file, spec.stored_as, (group.axis, *spec.axes), values)
             elif spec.stored_as:
                 netcdf.add_texts(file, spec.stored_as, group.axis, values)
+    write_attributes(file, ratings)
     if isinstance(ratings, RatingsDigest):
         notes = {"unchecked": ratings.uninformative, "alpha": ratings.alpha}
         file.attrs["digest"] = json.dumps(notes)
@@ -135,6 +149,26 @@ def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
         arrays += [*ratings.pairs, *ratings.confusions]
         for name, values in zip(_DIGEST, arrays, strict=True):
             netcdf.add_array(file, f"digest_{name}", _DIGEST[name], values)
+
+
+def write_attributes(file: Any, answers: Answers) -> None:
+    if answers.attributes:
+        names = [attribute.name for attribute in answers.attributes]
+        file.attrs["attributes"] = json.dumps({"names": names, "groups": list(answers.grouped_by)})
+    for at, (_, levels) in enumerate(answers.attributes):
+        netcdf.add_texts(file, f"attribute_level_{at}", f"attribute_level_{at}", levels)
+
+
+def read_attributes(file: Any, answers: AnyAnswers) -> AnyAnswers:
+    stored = json.loads(file.attrs.get("attributes", '{"names": [], "groups": []}'))
+    attributes = [
+        Attribute(name, file[f"attribute_level_{at}"][...].tolist())
+        for at, name in enumerate(stored["names"])
+    ]
+    answers = replace(answers, attributes=attributes, grouped_by=stored["groups"])
+    for levels, codes in answers.attribute_codes().values():
+        _check_codes(codes, len(levels), UNKNOWN)
+    return answers
 
 
 def _reported(posterior: Posterior) -> dict[str, Variable]:
@@ -161,7 +195,8 @@ def _variables(posterior: Posterior) -> dict[str, Variable]:
             variables[f"parameter_gold_{name}"] = Variable(("checked",), values)
     if posterior.features is not None:
         for name, axes in _FEATURES.items():
-            variables[f"feature_{name}"] = Variable(axes, getattr(posterior.features, name))
+            if (values := getattr(posterior.features, name)) is not None:
+                variables[f"feature_{name}"] = Variable(axes, values)
     return variables
 
 
@@ -208,6 +243,7 @@ def _read_ratings(file: Any) -> Ratings | RatingsDigest:
         ordered=bool(file.attrs.get("ordered", 0)),
         feature_columns=json.loads(file.attrs.get("feature_columns", "null")),
     )
+    ratings = read_attributes(file, ratings)
     sizes = dict(zip(("item", "rater", "class"), ratings.shape, strict=True))
     for codes, size in zip((rows.item, rows.rater, rows.answer), ratings.shape, strict=True):
         _check_codes(codes, size)

@@ -114,6 +114,7 @@ class Table(NamedTuple):
     description: str = ""  # how it was read, to follow "Read ratings.csv as"
     controls: Mapping[str, str] = {}  # the true labels of an export's control tasks
     item_column: str | None = None  # its name, which a gold file is likely to share
+    groups: tuple[str, ...] = ()  # the further columns that make groups
 
 
 def restore(texts: list[str], kind: Kind) -> list[Name]:

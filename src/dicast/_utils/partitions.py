@@ -59,11 +59,11 @@ def pairwise_sum(partitions: Sequence[Any]) -> Any:
 
     It goes in pairs, so that adding aligned runs of a power of two first changes no rounding.
     """
+    if len(partitions) == 1:
+        return partitions[0]
     if isinstance(partitions[0], tuple):
         make = getattr(partitions[0], "_make", tuple)
         return make(map(pairwise_sum, zip(*partitions, strict=True)))
-    if len(partitions) == 1:
-        return partitions[0]
     half = 1 << (len(partitions) - 1).bit_length() - 1
     return pairwise_sum(partitions[:half]) + pairwise_sum(partitions[half:])
 

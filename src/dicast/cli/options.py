@@ -36,6 +36,7 @@ class Known:
         gold: A file with the true labels of a random sample of items, as item and label.
         selected_gold: The same for items that were picked, such as control tasks or disputes.
         features: A table of numbers by item, or a .npy array, so that similar items share evidence.
+        item_table: A table with a row for each item, and further columns that describe it.
         classes: All the classes in order, unused ones too, as A,B,C.
         ordinal: The classes are grades, in numeric order or that of --classes.
         family: Raters who count as one, as A,B,C or a pattern such as 'gpt*'. May be repeated.
@@ -46,13 +47,15 @@ class Known:
     gold: OptionalInput = None
     selected_gold: OptionalInput = None
     features: OptionalInput = None
+    item_table: OptionalInput = None
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     ordinal: bool = False
     family: list[str] | None = None
     repeats: Repeats | None = None
 
     def files(self) -> list[Path]:
-        return [path for path in (self.gold, self.selected_gold, self.features) if path]
+        given = self.gold, self.selected_gold, self.features, self.item_table
+        return [path for path in given if path]
 
     def to_inputs(self, ratings: tuple[Path, ...], layout: Layout) -> "Inputs":
         from dicast._api.inputs import Inputs

@@ -99,11 +99,17 @@ def describe_fit(
 
 def _describe_feature(feature: Mapping[str, Any]) -> str:
     confusion, rater = feature["confusions"][0], feature["raters"][0]
+    others = [row for row in feature["goes_with"] or () if row["correlation"] > 0]
+    goes_with = "".join(
+        f"; goes with {quoted([row['column']])} "
+        + ("being high" if row["value"] is None else quoted([row["value"]]))
+        for row in others[:1]
+    )
     return (
         f"  {feature['name']} ({feature['sign']}), on {feature['share']:.1%} of items: "
         f"accuracy {100 * feature['effect']:+.0f} points, most for {quoted([rater['rater']])}; "
         f"{quoted([confusion['true']])} taken for {quoted([confusion['answer']])} "
-        f"{100 * confusion['effect']:+.0f} points"
+        f"{100 * confusion['effect']:+.0f} points{goes_with}"
     )
 
 

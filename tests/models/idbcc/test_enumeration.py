@@ -19,7 +19,8 @@ from dicast._data.ratings import Ratings
 from dicast._engine.chain import Sweep, advance, start
 from dicast._engine.run import Run
 from dicast.models import IdBCC
-from dicast.models.idbcc import buffet, sampler, state
+from dicast.models.idbcc import buffet, hamiltonian, jumps, sampler, state
+from dicast.models.idbcc.coordinates import Space
 from dicast.models.idbcc.state import columns_of
 
 ANSWERS = np.array([[0, 0, 0, 0], [0, 1, 1, 0], [1, 1, 0, 1]])  # item x rater
@@ -86,13 +87,36 @@ def fixed_raters(monkeypatch):
     monkeypatch.setattr(sampler.Sampler, "_rescale", lambda self, rng, c, now: (now, (0.0, None)))
 
 
-def largest_z_score(sweeps, blocks=1):
+@pytest.fixture
+def only_jumps(monkeypatch):
+    """The Hamiltonian move changes only the weights, and nothing else adds or removes features."""
+
+    def masses(target, space, tuning):
+        vector, mass = space.zeros()
+        vector[:], mass.logit_weight[:] = np.inf, 1.0
+        return vector
+
+    def unsheared(positive, centring, twin=state.NONE):
+        return Space(positive, 0 * centring, twin, mean_effect=0.0)
+
+    def baseline(rng, terms, *_):
+        return terms._replace(skill=np.ones(1), deviation=BASELINE - np.eye(2))
+
+    monkeypatch.setattr(hamiltonian, "masses", masses)
+    monkeypatch.setattr(hamiltonian, "Space", unsheared)
+    monkeypatch.setattr(hamiltonian, "_FIRST_STEP_SIZE", 0.7)
+    monkeypatch.setattr(hamiltonian, "_JUMP_DURATION", 3.0)
+    monkeypatch.setattr(sampler, "update_pooled", baseline)
+    monkeypatch.setattr(buffet, "propose", lambda rng, features, plan, *_: (features, plan))
+
+
+def largest_z_score(sweeps, blocks=1, baseline="paper"):
     item, rater = np.indices(ANSWERS.shape).reshape(2, -1)
     ratings = Ratings.of((item, rater, ANSWERS.ravel()), (range(ITEMS), range(RATERS), range(2)))
     chain = IdBCC(
         concentration=CONCENTRATION[True],
         negative_concentration=CONCENTRATION[False],
-        baseline="paper",
+        baseline=baseline,
         class_shares="equal",
     )._sampler(ratings)
     run, parts, rows = Run(), split(ratings, blocks), []
@@ -139,3 +163,19 @@ def test_a_likelihood_with_halved_effects_is_caught(monkeypatch):
 
     monkeypatch.setattr(sampler, "tabulate", halved)
     assert largest_z_score(4_000) > 4
+
+
+def test_the_hamiltonian_jumps_alone_have_the_exact_posterior(only_jumps, thorough):
+    assert largest_z_score(10_000 if thorough else 4_000, 2, baseline="pooled") < 4
+
+
+@pytest.mark.thorough
+def test_a_jump_that_miscounts_the_features_is_caught(only_jumps, monkeypatch):
+    ratio = jumps.log_birth_ratio
+    monkeypatch.setattr(jumps, "log_birth_ratio", lambda rate, count: ratio(rate, count + 2))
+    assert largest_z_score(3_000, baseline="pooled") > 4
+
+
+@pytest.mark.thorough
+def test_a_complement_that_favours_one_sign_is_caught(only_jumps, favoured_complement):
+    assert largest_z_score(4_000, baseline="pooled") > 4

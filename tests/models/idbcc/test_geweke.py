@@ -9,7 +9,7 @@ from geweke import inverse_gamma, pooled_statistics
 from scipy.special import softmax
 
 from dicast.models import IdBCC
-from dicast.models.idbcc import buffet, sampler, state
+from dicast.models.idbcc import buffet, hamiltonian, jumps, sampler, state
 from dicast.models.idbcc.state import columns_of
 
 ITEMS, RATERS, CLASSES = 5, 3, 3
@@ -199,7 +199,7 @@ def test_wrong_poisson_rates_for_the_baseline_are_caught(monkeypatch):
         "update_pooled",
         lambda rng, terms, m, v: update(rng, terms, m._replace(expected=0.5 * m.expected), v),
     )
-    assert "accuracy" in failures(2_000)
+    assert "accuracy" in failures(2_000, hamiltonian=False)
 
 
 @pytest.mark.thorough
@@ -218,3 +218,47 @@ def test_interactions_that_never_see_a_mistake_are_caught(monkeypatch):
         lambda rng, c, *rest: update(rng, c._replace(wrong=0 * c.wrong), *rest),
     )
     assert "interactions" in failures(2_000, pooled=False, interactions=True)
+
+
+@pytest.fixture
+def only_hamiltonian(monkeypatch):
+    """No other move changes the features, their effects or the baseline, and so hides a fault."""
+
+    def effects(rng, cells, logits, features, variance):
+        return features, None
+
+    monkeypatch.setattr(buffet, "propose", lambda rng, features, plan, *_: (features, plan))
+    monkeypatch.setattr(sampler, "update_effects", effects)
+    monkeypatch.setattr(sampler, "update_pooled", lambda rng, terms, *_: terms)
+    monkeypatch.setattr(hamiltonian, "_FIRST_STEP_SIZE", 0.35)
+    monkeypatch.setattr(hamiltonian, "_DURATION", 2.0)
+    monkeypatch.setattr(hamiltonian, "_JUMP_DURATION", 3.0)
+
+
+@pytest.mark.thorough
+def test_the_hamiltonian_move_alone_keeps_the_prior(only_hamiltonian):
+    assert failures(10_000, blocks=2) == {}
+
+
+@pytest.mark.thorough
+def test_a_jump_with_a_wrong_birth_ratio_is_caught(only_hamiltonian, monkeypatch):
+    ratio = jumps.log_birth_ratio
+    monkeypatch.setattr(jumps, "log_birth_ratio", lambda *a: ratio(*a) - 1.5)
+    assert "negative features" in failures(2_000)
+
+
+@pytest.mark.thorough
+def test_a_complement_that_favours_one_sign_is_caught(only_hamiltonian, favoured_complement):
+    assert "negative features" in failures(1_500)
+
+
+@pytest.mark.thorough
+def test_a_trajectory_that_does_not_keep_volume_is_caught(only_hamiltonian, monkeypatch):
+    leapfrog = hamiltonian._leapfrog
+
+    def damped(position, momentum, *rest):
+        leapfrog(position, momentum, *rest)
+        momentum *= 0.95
+
+    monkeypatch.setattr(hamiltonian, "_leapfrog", damped)
+    assert "size of deviation" in failures(1_500)

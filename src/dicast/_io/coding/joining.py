@@ -9,6 +9,7 @@ import polars as pl
 from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.ratings import Ratings
 from dicast._io import matching
+from dicast._io.coding.attributes import attribute_texts, with_attributes
 from dicast._io.tables import kind_of, restore
 from dicast._utils.arrays import Codes
 from dicast._utils.errors import InputError, quoted
@@ -36,8 +37,9 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
         old.by_item,
         gold=np.append(old_class, UNKNOWN).astype(np.int32)[old.gold],
         position=len(new.items) + np.argsort(old.appearance),
+        attribute=None,
     )
-    later = replace(new.by_item, selected=np.zeros(len(new.items), bool))
+    later = replace(new.by_item, selected=np.zeros(len(new.items), bool), attribute=None)
     by_item = ItemColumns.concat([earlier, later]).coalesce(np.append(old_item, new_item))
 
     by_rater = RaterColumns.concat([old.by_rater, new.by_rater])
@@ -45,13 +47,16 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     if (family := by_rater.family) is not None:  # a family's code is that of one of its raters
         family = np.where(family == UNKNOWN, np.arange(len(raters)), old_rater[family])
         by_rater = replace(by_rater, family=family.astype(np.int32))
-    return replace(
+    joined = replace(
         old,
+        attributes=(),
         by_rating=by_rating.sorted((len(items), len(raters), width)),
         by_item=replace(by_item, name=items),
         by_rater=replace(by_rater, name=raters),
         classes=classes,
     )
+    joined = with_attributes(joined, attribute_texts(old), old_item)
+    return with_attributes(joined, attribute_texts(new), new_item)
 
 
 def _recoded(ratings: Ratings, item: Codes, rater: Codes, *, soft: bool) -> RatingColumns:

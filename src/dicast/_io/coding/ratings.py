@@ -12,6 +12,7 @@ import polars as pl
 from dicast._data.columns import ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.ratings import BLOCK_SIZE, Ratings
 from dicast._io import matching
+from dicast._io.coding.attributes import item_texts, with_row_attributes
 from dicast._io.columns import PROBABILITY
 from dicast._io.layouts.missing import ABSTENTION_HINT, warn_of_abstentions, warn_of_markers
 from dicast._io.matching import Distinct
@@ -25,7 +26,6 @@ Repeats = Literal["dedupe", "keep", "first", "last"]
 Blanks = Mapping[str, tuple[int, int]]
 """For each role that some rows lack, how many do, and the first one's `row`."""
 
-_TEXT_KEPT = 300  # characters of each item's text
 _ROUNDING = 0.005  # a sum of probabilities may be off by this for each class, and for two more
 SAME = "the same answer, which counts once"
 DIFFERING = "another answer, and all of those answers count"
@@ -59,27 +59,17 @@ def code_ratings(
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
     texts = item_texts(rows, coded.item, len(items))
-    del coded
-    release_memory(len(rows))
     by_item = ItemColumns.named(restore(items, table.kinds["item"]), item_codes)
-    return Ratings(
+    ratings = Ratings(
         by_rating=kept,
         by_item=replace(by_item, text=texts),
         by_rater=RaterColumns(restore(raters, table.kinds["rater"])),
         classes=class_names,
     )
-
-
-def item_texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
-    """The start of the first text that each item has."""
-    if "text" not in rows.columns:
-        return None
-    given = pl.DataFrame({"item": item, "text": rows["text"]}).filter(~is_blank(rows["text"]))
-    first = given.unique("item", keep="first")
-    text = first["text"].str.strip_chars()
-    cut = (text.str.head(_TEXT_KEPT - 3) + "...").zip_with(text.str.len_chars() > _TEXT_KEPT, text)
-    texts = pl.repeat("", items, eager=True)
-    return texts.scatter(first["item"], cut).to_list() if len(cut) else None
+    ratings = with_row_attributes(ratings, table._replace(columns=rows), coded.item)
+    del coded
+    release_memory(len(rows))
+    return ratings
 
 
 def check_size(source: str, items: int, classes: int) -> None:

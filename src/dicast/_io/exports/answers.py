@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicast._io import columns
+from dicast._io.columns import ATTRIBUTE
 from dicast._io.formats.records import DECODER
 from dicast._io.layouts import long
 from dicast._io.options import Layout
@@ -34,7 +35,7 @@ class Row(NamedTuple):
     at: int
     number: int  # in the batch
     file: str
-    chosen: Mapping[str, list[str | None]]  # the item, rater or text columns that the user named
+    chosen: Mapping[str, list[str | None]]  # the columns that the user named, by role
 
     def value(self, name: str) -> Any:
         return self.column(name)[self.at]
@@ -61,6 +62,7 @@ class Export:
     titles: dict[str, str] = field(default_factory=dict)  # of questions
     option_titles: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)  # of items
+    attributes: dict[str, dict[int, str]] = field(default_factory=dict)  # by role, then by row
     left_out: Counter[str] = field(default_factory=Counter)  # by reason
     warnings: list[str] = field(default_factory=list)
 
@@ -71,6 +73,8 @@ class Export:
                 if (name := getattr(self.layout, role)) is not None:
                     places = columns.require(raw.header, name, role, raw.source)
                     chosen[role] = long.joined(raw, places)[0].to_list()
+            for at in long.group_columns(raw, self.layout):
+                chosen[ATTRIBUTE + raw.header[at]] = raw.text(at).to_list()
             column, first = cache(raw.get), self.batch.first_row(number)
             for at, row in enumerate(raw.rows):
                 yield Row(raw, column, at, first + row, self.batch.names[number], chosen)
@@ -90,6 +94,9 @@ class Export:
         rater = row.file if self.layout.layout == "files" else rater
         if shown := row.user_or("text", text):
             self.texts.setdefault(item, shown)
+        for role in row.chosen:
+            if role.startswith(ATTRIBUTE):
+                self.attributes.setdefault(role, {})[row.number] = row.user_or(role, "")
         found = {question: choice_in(value) for question, value in choices.items()}
         for question, choice in found.items():
             if choice is not None and choice != "":

@@ -40,6 +40,10 @@ def to_table(export: Export, tool: str, warn: Warn) -> Table:
         name: as_text(each)[0] for name, each in zip((*_ROLES, "text"), cells[1:], strict=True)
     }
     frame = pl.DataFrame({"row": pl.Series(cells[0], dtype=pl.Int64), **texts})
+    frame = frame.with_columns(
+        as_text([values.get(row) for row in cells[0]])[0].alias(role)
+        for role, values in export.attributes.items()
+    )
     if left_out := _left_out(export):
         warn(f"{source}: left out {left_out}.")
     for message in export.warnings:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from dicast._io import columns
-from dicast._io.columns import PROBABILITY, Roles
+from dicast._io.columns import ATTRIBUTE, PROBABILITY, Roles
 from dicast._io.formats.records import Record, is_records, records_to_table
 from dicast._io.options import Layout, option
 from dicast._io.tables import NESTED, Kind, RawTable, Table, integer_or_text, is_blank
@@ -19,6 +19,7 @@ Places = dict[str, list[int]]
 
 JOINER = " | "
 """Between the parts of an id that is made of several values."""
+_MOST_ATTRIBUTES = 50
 _QUESTION = "question aspect criterion criteria dimension"
 
 
@@ -32,7 +33,7 @@ def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
         for role, name in asked.items()
         if name is not None
     }
-    taken = {at for places in given.values() for at in places}
+    taken = {at for places in (*given.values(), group_columns(raw, layout)) for at in places}
     rest = ["" if at in taken else name for at, name in enumerate(raw.header)]
     return columns.candidates(rest, roles) | given
 
@@ -51,7 +52,9 @@ def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True
                 f"{_names(raw, found)}. Choose one with {_option(role, rated=rated)}."
             )
     places |= {role: [at] for role, at in soft.items()}
-    _guess_the_rest(raw, roles, places, needs_label=not soft, rated=rated)
+    _guess_the_rest(
+        raw, roles, places, group_columns(raw, layout), needs_label=not soft, rated=rated
+    )
     typed = {role: joined(raw, found) for role, found in places.items()}
     frame = pl.DataFrame({"row": raw.rows, **{role: text for role, (text, _) in typed.items()}})
     kinds = {role: typed[role][1] if role in typed else str for role in roles}
@@ -63,7 +66,7 @@ def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True
     if soft:
         phrases.append(f"probabilities in {_names(raw, list(soft.values()))}")
     if rated:
-        frame = _of_one_question(raw, with_text(frame, raw, places, layout), places, layout)
+        frame = _of_one_question(raw, with_item_columns(frame, raw, places, layout), places, layout)
     item = raw.header[places["item"][0]] if len(places["item"]) == 1 else None
     description = f"a long table: {', '.join(phrases)}"
     return Table(frame, kinds, raw.source, raw.place, description, {}, item)
@@ -82,7 +85,26 @@ def spare_columns(raw: RawTable, places: Places) -> list[int]:
     return [at for at, name in enumerate(raw.header) if name.strip() and at not in used]
 
 
-def with_text(frame: pl.DataFrame, raw: RawTable, places: Places, layout: Layout) -> pl.DataFrame:
+def group_columns(raw: RawTable, layout: Layout) -> list[int]:
+    """Those that this table has. The others may be in an item table."""
+    return [at for name in layout.keep.named for at in columns.find(raw.header, name)]
+
+
+def attribute_columns(raw: RawTable, places: Places, named: Sequence[str]) -> list[int]:
+    """The `named` columns, the parts of the items' ids, and the first spare ones."""
+    wanted = [at for name in named for at in columns.find(raw.header, name)]
+    parts = places["item"] if len(places.get("item", ())) > 1 else []
+    spare = [at for at in spare_columns(raw, places)[:_MOST_ATTRIBUTES] if not raw.is_nested(at)]
+    return list(dict.fromkeys([*wanted, *parts, *spare]))
+
+
+def with_item_columns(
+    frame: pl.DataFrame, raw: RawTable, places: Places, layout: Layout
+) -> pl.DataFrame:
+    """With the items' text, and with the further columns that are to be kept."""
+    if layout.keep.others:
+        for at in attribute_columns(raw, places, layout.keep.named):
+            frame = frame.with_columns(raw.text(at).alias(ATTRIBUTE + raw.header[at]))
     if layout.text is not None:
         (at,) = columns.require(raw.header, layout.text, "text", raw.source)
         return frame.with_columns(text=raw.text(at))
@@ -93,10 +115,16 @@ def with_text(frame: pl.DataFrame, raw: RawTable, places: Places, layout: Layout
 
 
 def _guess_the_rest(
-    raw: RawTable, roles: Roles, places: Places, *, needs_label: bool, rated: bool
+    raw: RawTable,
+    roles: Roles,
+    places: Places,
+    groups: list[int],
+    *,
+    needs_label: bool,
+    rated: bool,
 ) -> None:
     missing = [role for role in roles if role not in places and (needs_label or role != "label")]
-    spare = spare_columns(raw, places)
+    spare = spare_columns(raw, places | {"group": groups})
     # Items go by many names, such as tweet or file, and pandas gives its index none. Where there
     # are raters, a spare column is no safe guess at the rest.
     if missing == ["item"] and not spare and raw.header[0] == "":
@@ -126,7 +154,8 @@ def _of_one_question(
     raw: RawTable, frame: pl.DataFrame, places: Places, layout: Layout
 ) -> pl.DataFrame:
     """The rows of the chosen question, where a column says which question each row answers."""
-    if (at := _question_column(raw, places)) is None or raw.is_nested(at):
+    at = _question_column(raw, places | {"group": group_columns(raw, layout)})
+    if at is None or raw.is_nested(at):
         return frame
     asked = raw.text(at)
     questions = asked.filter(~is_blank(asked)).unique(maintain_order=True)

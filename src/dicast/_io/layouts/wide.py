@@ -41,7 +41,7 @@ def read_wide(
         raters = [at for at in raters if layout.item is None or at not in keys]
         keys = [at for at in keys if at not in raters]
     else:
-        raters = _rater_columns(raw, keys, forced=forced)
+        raters = _rater_columns(raw, keys, long.group_columns(raw, layout), forced=forced)
     others = [at for at in named.get("rater", []) if at not in raters]
     transposed = not keys and len(others) == 1 and layout.raters is None
     if not raters or (others and not (transposed or forced)):
@@ -59,7 +59,7 @@ def read_wide(
     _require_header(raw, keys, raters, layout)
     frame = pl.DataFrame({"row": raw.rows, "item": ids})
     if not transposed:
-        frame = long.with_text(frame, raw, {"used": [*keys, *raters]}, layout)
+        frame = long.with_item_columns(frame, raw, {"item": keys, "rater": raters}, layout)
     names = [raw.header[at] for at in raters]
     name_kind = str if raw.parts else integer_or_text(names)
     cells = pl.concat(
@@ -106,11 +106,11 @@ def looks_wide(raw: RawTable, found: long.Places) -> bool:
     return len(sampled) == 2 and sampled[0].keys() == sampled[1].keys()
 
 
-def _rater_columns(raw: RawTable, keys: list[int], *, forced: bool) -> list[int]:
+def _rater_columns(raw: RawTable, keys: list[int], groups: list[int], *, forced: bool) -> list[int]:
     """The columns that share their values, as raters of one question do."""
     eligible = [
         at
-        for at in long.spare_columns(raw, {"item": keys})
+        for at in long.spare_columns(raw, {"item": keys, "group": groups})
         if not columns.is_called(raw.header[at], _NOT_RATERS)
         and not re.fullmatch(r"Unnamed: \d+", raw.header[at])
     ]
@@ -120,20 +120,20 @@ def _rater_columns(raw: RawTable, keys: list[int], *, forced: bool) -> list[int]
         first, *others = sampled.values()
         if first.total() == len(first) > max(map(len, others)):
             del sampled[0]
-    groups = _group_by_shared_labels(sampled, len(raw))
-    if len(groups) > 1:
-        described = (quoted((raw.header[at] for at in group), 6) for group in groups[:6])
+    sets = _group_by_shared_labels(sampled, len(raw))
+    if len(sets) > 1:
+        described = (quoted((raw.header[at] for at in each), 6) for each in sets[:6])
         raise InputError(
             f"{raw.source} has several groups of columns that could be raters: "
             f"{'; or '.join(described)}. Choose them with {option('raters')}, or if it has a row "
             "for each rating, name its columns with --item, --rater and --label."
         )
-    if not groups and forced:
+    if not sets and forced:
         raise InputError(
             f"No two columns of {raw.source} share their labels. Choose the raters among "
             f"{quoted(filter(None, raw.header), 30)} with {option('raters')}."
         )
-    return groups[0] if groups else []
+    return sets[0] if sets else []
 
 
 def _key_column(raw: RawTable, raters: list[int]) -> list[int]:

@@ -111,6 +111,7 @@ class Model(ABC):
     keeps_confusions: ClassVar[bool] = True  # and so is limited by MOST_CONFUSION_ENTRIES
     specialised: ClassVar[bool] = False  # True if ordinary ratings may fail its `check`
     needs_features: ClassVar[bool] = False
+    finds_features: ClassVar[bool] = False  # latent ones, which the items' columns may explain
     takes: ClassVar[frozenset[OptionalInput]] = frozenset()
 
     @abstractmethod

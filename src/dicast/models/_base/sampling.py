@@ -46,6 +46,9 @@ class Recorder(ABC):
     `labels` and `label_probabilities`.
     """
 
+    unjudged: ClassVar[frozenset[str]] = frozenset()
+    """The traces that are reported, but have no part in the verdict on convergence."""
+
     def __init__(self, ratings: PartitionedRatings, schedule: Schedule, entries: int) -> None:
         """`entries` is about how many numbers a stored draw has."""
         stored = min(_STORED_DRAWS, _STORED_ENTRIES // entries)
@@ -146,7 +149,7 @@ class Recorder(ABC):
             | mean_moments([record.gp_moments for record in records]),
             traces=traces,
             convergence=diagnostics.assess(
-                traces, disputed, first.shape[0], few_raters=first.few_raters
+                traces, disputed, first.shape[0], few_raters=first.few_raters, unjudged=cls.unjudged
             ),
             reported=reported,
         )

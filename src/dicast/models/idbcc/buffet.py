@@ -63,7 +63,7 @@ def prior_odds(weight: Floats) -> Floats:
     return weight / (1 - weight)
 
 
-def _clip_weight(weight: Floats) -> Floats:
+def clip_weight(weight: Floats) -> Floats:
     """Weights kept from rounding to zero or one."""
     return np.minimum(np.maximum(weight, 1e-300), 1 - 1e-16)
 
@@ -89,7 +89,7 @@ def propose(
         return features, Plan(plan.odds, plan.pinned, paired, candidate, own_odds)
     serial = serial_of(sweep, items, 0, rng.random() < 0.5)
     # Weights from one item's worth to all of them are about equally likely on the log scale.
-    weight = _clip_weight(np.expm1(rng.random(1) * math.log1p(items)) / items)
+    weight = clip_weight(np.expm1(rng.random(1) * math.log1p(items)) / items)
     new = new_features(rng, serial, features.effects.shape[1:], variance)._replace(weight=weight)
     odds, pinned = np.append(plan.odds, prior_odds(weight)), np.append(plan.pinned, NONE)
     return features.joined(new), Plan(odds, pinned, plan.paired, count, float(odds[-1]))
@@ -113,7 +113,7 @@ def accept_or_reject(
         alive[candidate] = accept(rng, log_ratio) if is_birth else not accept(rng, -log_ratio)
     if not alive.all():
         features, counts = features.take(alive), counts.take(alive)
-    weight = _clip_weight(rng.beta(counts.size, items - counts.size + 1))
+    weight = clip_weight(rng.beta(counts.size, items - counts.size + 1))
     return features._replace(weight=weight, size=counts.size), counts
 
 

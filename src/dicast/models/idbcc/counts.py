@@ -34,7 +34,7 @@ class Cells(NamedTuple):
 
 def cells_of(block: Block, items: Items) -> tuple[Cells, Integers]:
     """Count a block's ratings. Also returns the number of items in each group."""
-    group, first = _group(items.labels, items.membership)
+    group, first = group_rows(items.labels, items.membership)
     classes, raters = items.label_probabilities.shape[1], len(block.rater_start) - 1
     cells, scratch = _empty(
         items.labels[first], items.membership[first], raters, len(block.rater), classes
@@ -45,7 +45,7 @@ def cells_of(block: Block, items: Items) -> tuple[Cells, Integers]:
 
 def add_cells(parts: Sequence[Cells], membership: Flags, classes: int) -> Cells:
     labels = np.concatenate([part.label for part in parts])
-    renumbered, first = _group(labels, membership)
+    renumbered, first = group_rows(labels, membership)
     size = sum(len(part.group) + len(part.mistake_group) for part in parts)
     cells, scratch = _empty(
         labels[first], membership[first], len(parts[0].start) - 1, size, classes
@@ -185,7 +185,7 @@ def _flush(cells: Cells, scratch: _Scratch, rater: int, used: np.uint64, wrong: 
 
 
 @compiled
-def _group(labels: Codes, membership: Flags) -> tuple[Codes, Integers]:
+def group_rows(labels: Codes, membership: Flags) -> tuple[Codes, Integers]:
     """Number the distinct rows of label and membership; also returns each one's first row."""
     rows, features = membership.shape
     group, first = np.empty(rows, np.int32), np.empty(rows, np.int64)

@@ -21,9 +21,12 @@ from dicast.models._base.sampling import Recorder, SampledModel
 from dicast.models._base.scenario import Scenario, Simulated
 from dicast.models.idbcc.buffet import Concentration, prior_odds
 from dicast.models.idbcc.effects import draw_effects
+from dicast.models.idbcc.hamiltonian import most_features
 from dicast.models.idbcc.recorder import FeatureRecorder
 from dicast.models.idbcc.sampler import Sampler, start_items, update_items
 from dicast.models.idbcc.state import NONE, Items, Plan, odds_of, tabulate
+
+_MOST_CONCENTRATION = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,8 @@ class IdBCC(SampledModel):
 
     Args:
         concentration: The prior mean number of features of each sign that an item has. Zero gives a
-            model without features.
+            model without features. The default is 0.005 or, with the Hamiltonian move, one over the
+            square of the number of items if that is less.
         negative_concentration: The same for negative features, where it is to differ.
         baseline: "pooled" lets raters share what is known of them. "paper" gives every logit a
             centred normal prior with the features' variance.
@@ -48,6 +52,9 @@ class IdBCC(SampledModel):
         births: "exact", or the paper's approximate "taylor", which takes every second sweep.
         interactions: Whether two features together may do more, or less, than their sum.
         interaction_spread: The standard deviation of the centred normal prior of that amount.
+        hamiltonian: Whether each sweep begins with a Hamiltonian move. Without it a sweep is much
+            quicker, and the chains seldom agree on the features. It is left out with the paper's
+            baseline or births, and with interactions.
         warmup: The share of each chain's sweeps that is discarded.
 
     References:
@@ -63,9 +70,10 @@ class IdBCC(SampledModel):
 
     name: ClassVar[str] = "idbcc"
     recorder: ClassVar[type[Recorder]] = FeatureRecorder
+    finds_features: ClassVar[bool] = True
     takes: ClassVar[frozenset[OptionalInput]] = frozenset({"features"})
 
-    concentration: float = 0.005
+    concentration: float | None = None
     negative_concentration: float | None = None
     baseline: Literal["pooled", "paper"] = "pooled"
     variance_shape: float = 130.0
@@ -73,18 +81,21 @@ class IdBCC(SampledModel):
     births: Literal["exact", "taylor"] = "exact"
     interactions: bool = False
     interaction_spread: float = 1.0
+    hamiltonian: bool = True
+    warmup: float = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between("concentration", self.concentration, 0, 10)
-        if self.negative_concentration is not None:
-            require_between("negative_concentration", self.negative_concentration, 0, 10)
+        for name in ("concentration", "negative_concentration"):
+            if getattr(self, name) is not None:
+                require_between(name, getattr(self, name), 0, 10)
         require_choice("baseline", self.baseline, ("pooled", "paper"))
         require_between("variance_shape", self.variance_shape, 1e-6, 1e9)
         require_between("variance_scale", self.variance_scale, 1e-6, 1e9)
         require_choice("births", self.births, ("exact", "taylor"))
-        if not isinstance(self.interactions, bool):
-            raise InputError(f"interactions must be true or false, not {self.interactions!r}.")
+        for name in ("interactions", "hamiltonian"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {value!r}.")
         require_between("interaction_spread", self.interaction_spread, 1e-3, 5)
         if self.interactions and self.births == "taylor":
             raise InputError("The Taylor series leaves out interactions. Set births to exact.")
@@ -100,6 +111,7 @@ class IdBCC(SampledModel):
             variance_scale=1e-3,
             births="taylor",
             warmup=0.1,
+            hamiltonian=False,
         )
 
     def predict(self, posterior: Posterior, query: Query, run: Run) -> Prediction:
@@ -109,21 +121,29 @@ class IdBCC(SampledModel):
         return simulate(scenario, rng)
 
     def _schedule(self, run: Run) -> Schedule:
-        return Schedule.of(run, 4, 2000 if self.births == "taylor" else 600, self.warmup)
+        sweeps = 2000 if self.births == "taylor" else 300 if self._uses_hamiltonian() else 600
+        return Schedule.of(run, 4, sweeps, self.warmup)
+
+    def _uses_hamiltonian(self) -> bool:
+        usual = self.baseline == "pooled" and self.births == "exact" and not self.interactions
+        return usual and self.hamiltonian
 
     def _sampler(self, ratings: PartitionedRatings) -> Sampler:
-        negative = self.negative_concentration
+        positive, negative = self.concentration, self.negative_concentration
+        if positive is None:
+            items, raters, classes = ratings.shape
+            jumps = self._uses_hamiltonian() and most_features(raters, classes) > 0
+            positive = min(_MOST_CONCENTRATION, items**-2.0) if jumps else _MOST_CONCENTRATION
         return Sampler(
             *ratings.shape,
             ratings=len(ratings),
             label_prior=self._label_prior(ratings),
-            concentration=Concentration(
-                self.concentration, self.concentration if negative is None else negative
-            ),
+            concentration=Concentration(positive, positive if negative is None else negative),
             variance_prior=VariancePrior(self.variance_shape, self.variance_scale),
             pooled=self.baseline == "pooled",
             taylor_births=self.births == "taylor",
             interaction_spread=float(self.interaction_spread * self.interactions),
+            hamiltonian=self._uses_hamiltonian(),
         )
 
 

@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dicast._data.findings import Interaction, ModelFindings
 from dicast._data.posterior import Estimate, LatentFeatures, Posterior, Variable, feature_name
 from dicast._engine.chain import State
-from dicast._utils.arrays import Floats
+from dicast._utils.arrays import Floats, Singles
 from dicast._utils.numerics.special import softmax
 from dicast._utils.partitions import map_partitions, reduce_partitions
 from dicast.models._base.sampling import Recorder, one_draw
 from dicast.models._priors.label_prior import shares_of
+from dicast.models.idbcc import item_accuracy
 from dicast.models.idbcc.state import Features, Items, Raters, columns_of
 
 LEAST_CORRELATION = 0.5
@@ -39,6 +40,7 @@ class MatchedFeature:
     confusion_gain: Floats  # true class x answer: the change in probability, over all raters
     shares: list[float]  # in each draw, of the items on the easy side
     times_positive: int
+    by_chain: dict[int, int] = field(default_factory=dict)  # its draws, once chains are combined
     interactions: list[tuple["MatchedFeature", float]] = field(
         default_factory=list
     )  # (partner, amount)
@@ -72,6 +74,7 @@ class MatchedFeature:
         self.confusion_gain += other.confusion_gain
         self.shares += other.shares
         self.times_positive += other.times_positive
+        self.by_chain |= other.by_chain
         self.interactions += other.interactions
         # Interactions still refer to `other`, which must not keep its arrays alive for that.
         other.easy, other.rater_gain, other.confusion_gain = [], np.empty(0), np.empty(0)
@@ -150,19 +153,28 @@ def pair_interactions(kept: list[MatchedFeature]) -> list[Interaction]:
 
 
 def describe_features(
-    kept: list[MatchedFeature], draws: int, shape: tuple[int, int, int]
+    kept: list[MatchedFeature], draws: Sequence[int], shape: tuple[int, int, int]
 ) -> LatentFeatures:
+    """`draws` has the number of those in each chain."""
     items, raters, classes = shape
     mistakes = np.argwhere(~np.eye(classes, dtype=bool)).astype(np.int32)
     ranks = min(_CONFUSIONS, len(mistakes))
     result = LatentFeatures(
         positive=np.array([feature.positive for feature in kept], bool),
-        support=np.array([len(feature.shares) / draws for feature in kept]),
+        support=np.array([len(feature.shares) / sum(draws) for feature in kept]),
         share=np.empty((len(kept), 3)),
         membership=np.empty((items, len(kept))),
         rater_effect=np.empty((raters, len(kept))),
         confusion=np.empty((len(kept), ranks, 2), np.int32),
         confusion_effect=np.empty((len(kept), ranks)),
+        chain_support=np.reshape(
+            [
+                one.by_chain.get(chain, 0) / count
+                for one in kept
+                for chain, count in enumerate(draws)
+            ],
+            (len(kept), len(draws)),
+        ),
     )
     for index, feature in enumerate(kept):
         start, sign = (0.0, 1.0) if feature.positive else (1.0, -1.0)
@@ -180,16 +192,21 @@ _MATRICES = ("rater", "true_class", "answer")
 
 
 class FeatureRecorder(Recorder):
+    # A feature of a few items counts as much in it as one of half of them, and says nothing.
+    unjudged: ClassVar[frozenset[str]] = frozenset({"number_of_features"})
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.known: list[MatchedFeature] = []
         self.interacting = False
+        self.item_accuracy: list[Sequence[Singles]] = []  # each draw's, kept where the blocks are
 
     def monitor(self, state: State[Raters, Items]) -> dict[str, float]:
         size = state.raters.features.size
         return {
             "number_of_features": int(np.count_nonzero(size)),
-            "features_per_item": size.sum() / self.shape[0],
+            # Folded, since a feature and its complement explain the same thing.
+            "features_per_item": np.minimum(size, self.shape[0] - size).sum() / self.shape[0],
         }
 
     def summarise(self, state: State[Raters, Items]) -> dict[str, Variable]:
@@ -203,6 +220,8 @@ class FeatureRecorder(Recorder):
             for index, feature in drawn.items():
                 feature.interactions += [(drawn[at], common[index, at]) for at in drawn]
         match_features(self.known, list(drawn.values()))
+        if len(self.summaries) % item_accuracy.thinning(self.shape[0]) == 0:
+            self.item_accuracy.append(item_accuracy.of_draw(state, self.rater_weights))
         return {}
 
     def store(self, state: State[Raters, Items]) -> dict[str, Variable]:
@@ -211,15 +230,20 @@ class FeatureRecorder(Recorder):
     @classmethod
     def combine(cls, records: Sequence[Self]) -> Posterior:
         known: list[MatchedFeature] = []
-        for record in records:
+        for chain, record in enumerate(records):
+            for feature in record.known:
+                feature.by_chain[chain] = len(feature.shares)
             match_features(known, record.known)
-        draws = sum(len(record.summaries) for record in records)
-        listed = supported_features(known, draws)
+        draws = [len(record.summaries) for record in records]
+        listed = supported_features(known, sum(draws))
         found = ModelFindings(
             interactions=pair_interactions(listed) if records[0].interacting else None
         )
         features = describe_features(listed, draws, records[0].shape)
-        return replace(super().combine(records), features=features, findings=found)
+        posterior = super().combine(records)
+        accuracy = item_accuracy.estimate([draw for each in records for draw in each.item_accuracy])
+        reported = {**posterior.reported, "expected_accuracy": accuracy.along(("item",))}
+        return replace(posterior, features=features, findings=found, reported=reported)
 
     def _features_of_draw(
         self, state: State[Raters, Items], features: Features

@@ -1,19 +1,21 @@
 """idBCC's sweep: the order of its moves, and the Gibbs update of a block's labels and features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from dicast._data.columns import UNKNOWN
 from dicast._data.ratings import Block
-from dicast._engine.chain import Sweep
+from dicast._engine.chain import State, Sweep
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.compile import compiled, inner
 from dicast._utils.numerics.variates import VariancePrior, accept, index_at
+from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
 from dicast.models._base import confusion
 from dicast.models._base.pooling import (
     TIGHT_POPULATION,
@@ -23,7 +25,7 @@ from dicast.models._base.pooling import (
     update_separate,
 )
 from dicast.models._priors.label_prior import LabelPrior
-from dicast.models.idbcc import buffet
+from dicast.models.idbcc import buffet, hamiltonian, jumps
 from dicast.models.idbcc.counts import Cells, Counts, add_counts, count_block
 from dicast.models.idbcc.effects import (
     Odds,
@@ -43,10 +45,12 @@ from dicast.models.idbcc.likelihood import (
     sizes,
     workspace_for,
 )
+from dicast.models.idbcc.marginal import Mixture, SortedBlock, draw_items
 from dicast.models.idbcc.state import (
     NONE,
     Features,
     Items,
+    Parameters,
     Plan,
     Raters,
     Tables,
@@ -57,15 +61,7 @@ from dicast.models.idbcc.state import (
 
 _PAPER_START_VARIANCE = 5.0
 _RESCALE_EVERY = 4  # sweeps: the move costs two passes over the cells
-
-
-class _Parameters(NamedTuple):
-    baseline: Baseline
-    features: Features
-    variance: float
-
-    def odds(self) -> tuple[Floats, Floats]:
-        return odds_of(self.baseline.logits()), odds_of(self.features.effects)
+_GIBBS_FIRST = 2  # sweeps before the first Hamiltonian move, which needs a plausible start
 
 
 @dataclass(frozen=True)
@@ -80,6 +76,7 @@ class Sampler:
     pooled: bool
     taylor_births: bool
     interaction_spread: float  # zero where features do not interact
+    hamiltonian: bool
 
     def start_raters(self, rng: Generator) -> Raters:
         prior = self.variance_prior
@@ -97,12 +94,53 @@ class Sampler:
             label_prior=self.label_prior.start(),
             plan=Plan(np.empty(0), empty, NONE),
             tables=tabulate(*odds, features.weight, 0, features.interactions),
+            tuning=hamiltonian.first_tuning(self.raters, self.classes),
             log_likelihood=math.nan,
             accuracy=np.full(self.raters, math.nan),
         )
 
     def start_items(self, block: Block, rng: Generator) -> Items:
         return start_items(rng, block, self.classes, 0)
+
+    def move_jointly(
+        self,
+        blocks: Sequence[Block],
+        state: State[Raters, Items],
+        sweep: Sweep,
+        stream: Callable[[int], Generator],
+    ) -> State[Raters, Items]:
+        """The Hamiltonian move, followed by a draw of every item, all under one Metropolis test."""
+        raters, rng = state.raters, stream(0)
+        current = Parameters(raters.baseline, raters.active_features(), raters.variance)
+        most = hamiltonian.most_features(self.raters, self.classes)
+        if not self.hamiltonian or sweep.number < _GIBBS_FIRST or len(current.features.size) > most:
+            return state
+        jump = jumps.Jump()
+        if not _births_paused(sweep):
+            serial = int(buffet.serial_of(sweep.number, self.items, self.items - 1, False)[0])
+            choice = jumps.choose(rng, current.features, sweep)
+            current, jump = jumps.prepare(rng, current, choice, self.concentration, most, serial)
+        ordered = map_partitions(
+            partial(_sorted_block, self.label_prior, raters.label_prior, sweep), blocks, state.items
+        )
+        target = hamiltonian.Target(ordered, self.items, self.variance_prior)
+        proposed, log_ratio, tuning = hamiltonian.propose(
+            rng, target, current, jump, raters.tuning, _adaptation_rate(sweep)
+        )
+        raters = raters._replace(tuning=tuning)
+        if not accept(rng, log_ratio):
+            return State(raters, state.items)
+        features = proposed.features
+        draw = partial(_draw_block, target.mixture(proposed), features.serial, stream)
+        numbers = range(1, len(blocks) + 1)
+        items, parts = unzip(map_partitions(draw, blocks, ordered, state.items, numbers))
+        counts = reduce_partitions(parts, self.add_counts)
+        if not counts.size.all():  # the density allowed a feature that no item has
+            return State(raters, state.items)
+        proposed = proposed._replace(features=features._replace(size=counts.size))
+        plan = buffet.plan_memberships(rng, features, counts)
+        tables = tabulate(*proposed.odds(), features.weight, self.ratings, features.interactions)
+        return State(raters._replace(**proposed._asdict(), plan=plan, tables=tables), items)
 
     def update_items(
         self, raters: Raters, block: Block, items: Items, sweep: Sweep, rng: Generator
@@ -143,7 +181,7 @@ class Sampler:
             baseline = update_pooled(rng, raters.baseline, mistakes, TIGHT_POPULATION)
         else:
             baseline = update_separate(rng, raters.baseline, mistakes, raters.variance)
-        current = _Parameters(baseline, features, self._draw_variance(rng, baseline, features))
+        current = Parameters(baseline, features, self._draw_variance(rng, baseline, features))
         if features.interactions.size:
             features = update_interactions(
                 rng, cells, current.odds(), features, self.interaction_spread
@@ -155,6 +193,8 @@ class Sampler:
         scores = raters.log_likelihood, raters.accuracy
         if sweep.number % _RESCALE_EVERY == 0:
             current, scores = self._rescale(rng, cells, current)
+        elif self.hamiltonian:
+            scores = score(cells, Odds.of(cells, *current.odds()))
         features = current.features
         plan = buffet.plan_memberships(rng, features, counts)
         if not (self.taylor_births or _births_paused(sweep) or max(self.concentration) == 0):
@@ -166,7 +206,7 @@ class Sampler:
         current = current._replace(features=features)
         label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
         tables = tabulate(*current.odds(), features.weight, self.ratings, features.interactions)
-        return Raters(*current, label_prior, plan, tables, *scores)
+        return Raters(*current, label_prior, plan, tables, raters.tuning, *scores)
 
     def _draw_variance(self, rng: Generator, baseline: Baseline, features: Features) -> float:
         count = self.raters * int(free_entries(features.positive, self.classes).sum())
@@ -177,8 +217,8 @@ class Sampler:
         return self.variance_prior.draw(rng, count, squares)
 
     def _rescale(
-        self, rng: Generator, cells: Cells, current: _Parameters
-    ) -> tuple[_Parameters, tuple[float, Floats]]:
+        self, rng: Generator, cells: Cells, current: Parameters
+    ) -> tuple[Parameters, tuple[float, Floats]]:
         """A Metropolis step that scales the effects together with their standard deviation.
 
         Without it, the many effects that no rating informs would make the variance mix slowly. Also
@@ -197,13 +237,43 @@ class Sampler:
         if not self.pooled:
             baseline = baseline._replace(deviation=baseline.deviation * factor)
         features = features._replace(effects=features.effects * factor)
-        scaled = _Parameters(baseline, features, variance * factor**2)
+        scaled = Parameters(baseline, features, variance * factor**2)
         proposed_scores = score(cells, Odds.of(cells, *scaled.odds()))
         return (
             (scaled, proposed_scores)
             if accept(rng, log_ratio + proposed_scores[0] - scores[0])
             else (current, scores)
         )
+
+
+def _sorted_block(
+    prior: LabelPrior, state: Any, sweep: Sweep, block: Block, items: Items
+) -> SortedBlock:
+    known = block._replace(gold=items.labels) if _labels_clamped(sweep) else block
+    return SortedBlock.of(known, prior.log_probabilities(state, block))
+
+
+def _draw_block(
+    mixture: Mixture,
+    serial: Integers,
+    stream: Callable[[int], Generator],
+    block: Block,
+    ordered: SortedBlock,
+    items: Items,
+    number: int,
+) -> tuple[Items, Counts]:
+    rng = stream(number)
+    items = draw_items(rng, mixture, serial, ordered, items)
+    return items, count_block(block, items, 0.0, np.zeros(0), rng)
+
+
+def _adaptation_rate(sweep: Sweep) -> float:
+    """The weight of this sweep in the Hamiltonian move's tuning, which ends with the warm-up."""
+    if sweep.number == _GIBBS_FIRST:
+        return 1.0
+    if sweep.number < sweep.warmup:
+        return 0.15 if sweep.number < 0.6 * sweep.warmup else 0.06
+    return 0.0
 
 
 def _births_paused(sweep: Sweep) -> bool:

@@ -62,6 +62,16 @@ def _filled(_: Any, value: Any) -> Any:
     return _SIMD(types.float64), code
 
 
+def _total_of(_: Any, vector: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [builder.extract_element(values[0], ir.IntType(32)(at)) for at in range(WIDTH)]
+        while (half := len(parts) // 2) > 0:
+            parts = [builder.fadd(parts[at], parts[at + half]) for at in range(half)]
+        return parts[0]
+
+    return types.float64(_SIMD), code
+
+
 def _pairwise(build: Callable[..., Any]) -> Any:
     def typed(_: Any, first: Any, second: Any) -> Any:
         return _SIMD(_SIMD, _SIMD), lambda context, builder, signature, pair: build(builder, *pair)
@@ -80,6 +90,7 @@ load = intrinsic(_load)
 """From a contiguous array of singles or doubles, at a flat index."""
 store = intrinsic(_store)
 filled = intrinsic(_filled)
+total_of = intrinsic(_total_of)
 larger = _pairwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 _define(operator.add, "fadd")

@@ -50,6 +50,19 @@ class Features(NamedTuple):
         return Features._make([*columns, interactions])
 
 
+class Parameters(NamedTuple):
+    baseline: Baseline
+    features: Features
+    variance: float  # of the effects
+
+    def odds(self) -> tuple[Floats, Floats]:
+        return odds_of(self.baseline.logits()), odds_of(self.features.effects)
+
+    def variances(self) -> Floats:
+        """Those of ability, lean, deviation and effects."""
+        return np.append(self.baseline.variances, self.variance)
+
+
 class Plan(NamedTuple):
     """What the next update of the items does with each feature. `buffet` says why it is exact."""
 
@@ -71,6 +84,14 @@ class Tables(NamedTuple):
     interactions: Floats  # as in `Features`
 
 
+class Tuning(NamedTuple):
+    """What the Hamiltonian move learns during the warm-up, and then keeps."""
+
+    step_size: float
+    information: Floats  # true x answer x rater: the Fisher information on each logit
+    variances: Floats  # of ability, lean, deviation and effects
+
+
 class Raters(NamedTuple):
     """The parameters that all blocks of items share."""
 
@@ -80,6 +101,7 @@ class Raters(NamedTuple):
     label_prior: Any
     plan: Plan
     tables: Tables
+    tuning: Tuning
     log_likelihood: float  # updated only every few sweeps, as is the accuracy
     accuracy: Floats  # each rater's chance of being right, averaged over the items they rated
 
