@@ -135,7 +135,11 @@ def llmbar(folder):
         converged = result.summary["convergence"]["converged"]
         print(f"{name}: accuracy {right.mean().item():.3f}, converged {converged}")
         shares = (
-            result.latent_features.join(subsets, on="item").group_by("subset").mean().sort("subset")
+            result.latent_features.join(subsets, on="item")
+            .drop("item")
+            .group_by("subset")
+            .mean()
+            .sort("subset")
         )
         rows = [
             [

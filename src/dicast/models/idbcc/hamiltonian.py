@@ -119,7 +119,7 @@ def propose(
 
 def masses(target: Target, space: Space, tuning: Tuning) -> Floats:
     """They depend on nothing that a trajectory changes, or the move would not be reversible."""
-    (vector, mass), (_, information, variances) = space.zeros(), tuning
+    (vector, mass), (_, information, variances, _) = space.zeros(), tuning
     right, centred = np.einsum("ttr->r", information), information * (1 - space.centring)
     mass.skill[:] = np.einsum("ttr->", centred) + 1 / SKILL_VARIANCE
     mass.population[:] = POPULATION_SD**2 * centred.sum(axis=2)

@@ -21,6 +21,7 @@ _KINDS: tuple[Kind | None, ...] = ("birth", "death", "complement", None)
 _CHANCES = np.array([0.2, 0.4, 0.1])  # of the first three; few births are accepted anyway
 _SEARCH: tuple[Kind | None, ...] = ("forced birth", None, None, None, "complement", "death")
 _SEARCH_SHARE, _FORCE = 0.65, 1000.0  # of the warm-up; what a forced birth adds to its log ratio
+_HOPELESS = -10.0  # a log ratio: no chain is long enough to make such a jump
 # A new feature's weight has a logit from Student's t distribution, whose tail reaches rare ones.
 _CENTRE, _SCALE, _DEGREES = -0.4, 0.6, 3
 _LOG_CONSTANT = math.log(2 / (math.pi * math.sqrt(_DEGREES) * _SCALE))
@@ -48,17 +49,25 @@ class Jump(NamedTuple):
         return presence
 
 
-def choose(rng: Generator, features: Features, sweep: Sweep) -> tuple[Kind | None, int]:
+def choose(
+    rng: Generator, features: Features, sweep: Sweep, best: float
+) -> tuple[Kind | None, int]:
     """The kind of a sweep's jump, if it has one, and the feature that may go.
 
     Early in the warm-up this is a search, and no exact move. A birth is *forced*, since a feature
     may need several trajectories to find its items, and then it must survive being removed.
+    Later, jumps are tried less often where even the `best` of the warm-up was hopeless.
     """
     count = len(features.serial)
-    if sweep.number < _SEARCH_SHARE * sweep.warmup:
+    if is_search(sweep):
         return _SEARCH[sweep.number % len(_SEARCH)], count - 1
-    kind = _KINDS[int(np.searchsorted(_CHANCES.cumsum(), rng.random()))]
+    hopeless = sweep.number >= sweep.warmup and best < _HOPELESS
+    kind = _KINDS[int(np.searchsorted(_CHANCES.cumsum() / (10 if hopeless else 1), rng.random()))]
     return kind, int(rng.integers(max(count, 1)))
+
+
+def is_search(sweep: Sweep) -> bool:
+    return sweep.number < _SEARCH_SHARE * sweep.warmup
 
 
 def prepare(

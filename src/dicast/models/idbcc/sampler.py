@@ -118,7 +118,7 @@ class Sampler:
         jump = jumps.Jump()
         if not _births_paused(sweep):
             serial = int(buffet.serial_of(sweep.number, self.items, self.items - 1, False)[0])
-            choice = jumps.choose(rng, current.features, sweep)
+            choice = jumps.choose(rng, current.features, sweep, raters.tuning.best_jump)
             current, jump = jumps.prepare(rng, current, choice, self.concentration, most, serial)
         ordered = map_partitions(
             partial(_sorted_block, self.label_prior, raters.label_prior, sweep), blocks, state.items
@@ -127,6 +127,8 @@ class Sampler:
         proposed, log_ratio, tuning = hamiltonian.propose(
             rng, target, current, jump, raters.tuning, _adaptation_rate(sweep)
         )
+        if jump != jumps.Jump() and sweep.number < sweep.warmup and not jumps.is_search(sweep):
+            tuning = tuning._replace(best_jump=float(np.fmax(tuning.best_jump, log_ratio)))
         raters = raters._replace(tuning=tuning)
         if not accept(rng, log_ratio):
             return State(raters, state.items)

@@ -90,6 +90,7 @@ class Tuning(NamedTuple):
     step_size: float
     information: Floats  # true x answer x rater: the Fisher information on each logit
     variances: Floats  # of ability, lean, deviation and effects
+    best_jump: float = math.nan  # the highest log Metropolis ratio of one, since the search ended
 
 
 class Raters(NamedTuple):
