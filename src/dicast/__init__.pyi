@@ -5,8 +5,8 @@ from . import models as models
 from . import plots as plots
 from ._api.comparison import compare as compare
 from ._api.fitting import fit as fit
+from ._api.loading import load as load
 from ._api.result import Result as Result
-from ._api.result import load as load
 from ._api.simulation import simulate as simulate
 from ._utils.errors import DicastWarning as DicastWarning
 from ._utils.errors import InputError as InputError

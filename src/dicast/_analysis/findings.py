@@ -9,10 +9,11 @@ import numpy as np
 
 from dicast._analysis.agreement import SharedErrors
 from dicast._analysis.digest import LazyDigest, gives_one_answer
+from dicast._analysis.grades import by_distance, grade_errors_of
 from dicast._data import report
 from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
-from dicast._data.posterior import Estimate, Posterior, feature_name
+from dicast._data.posterior import Estimate, GradeErrors, Posterior, feature_name
 from dicast._data.ratings import BLOCK_SIZE, BaseRatings, Ratings
 from dicast._data.report import SETTLED
 from dicast._data.sharded import RatingsDigest, ShardedRatings
@@ -91,7 +92,11 @@ class Findings:
         )
 
     def to_report(
-        self, summary: Mapping[str, Any], verdict: report.Verdict, gold: Validation | None
+        self,
+        summary: Mapping[str, Any],
+        verdict: report.Verdict,
+        standings: report.Standings | None,
+        gold: Validation | None,
     ) -> report.Report:
         judged = not self.digest.uninformative
         known = np.isfinite(self._errors.correlation[:20, :20]) if judged else np.empty(0)
@@ -101,6 +106,7 @@ class Findings:
         return report.Report(
             summary=summary,
             verdict=verdict,
+            standings=standings,
             raters_judged=judged,
             typical_accuracy=self.typical_accuracy,
             plotted_raters=self.plotted_raters(),
@@ -162,6 +168,13 @@ class Findings:
         return same & (self.ratings.per_rater >= _FEWEST_RATINGS)
 
     @cached_property
+    def grades(self) -> GradeErrors | None:
+        """Each rater's distance from the true grades: the model's own, or else from the labels."""
+        if self.posterior.grades is not None or not self.ratings.ordered:
+            return self.posterior.grades
+        return grade_errors_of(self.digest.confusions, self.ratings)
+
+    @cached_property
     def problems(self) -> dict[int, str]:
         """What is wrong with each rater whom the evidence is clearly against, the worst first."""
         ratings, high = self.ratings, self.posterior.accuracy.high
@@ -186,6 +199,9 @@ class Findings:
         codes = {name: code for code, name in enumerate(ratings.raters)}
         for entry in self.posterior.findings.flagged_raters or ():
             found[codes[entry.rater]] = _FLAGS[entry.flag]
+        if self.grades is not None:
+            judged = np.flatnonzero(ratings.per_rater >= _FEWEST_RATINGS)
+            found = by_distance(found, self.grades, judged, self._weights, ratings.classes)
         mistakes = (1 - self.posterior.accuracy.mean) * ratings.per_rater
         return dict(sorted(found.items(), key=lambda pair: (-mistakes[pair[0]], pair[0])))
 

@@ -19,8 +19,7 @@ from dicast._distributed.connection import connected
 from dicast._distributed.sharding import warn_if_partitioned
 from dicast._engine.run import Run
 from dicast._io.coding.attach import Families
-from dicast._io.coding.ratings import Repeats
-from dicast._io.options import Layout
+from dicast._io.options import Layout, Repeats
 from dicast._io.tables import Warn
 from dicast._utils.errors import DeferredWarnings, InputError, require_choice, require_whole
 from dicast.models._base.model import Model

@@ -31,12 +31,17 @@ _STREAM = 100  # a key apart from those of a fit's streams, which may have the s
 _SCREENING, _TIES, _SAMPLE = range(3)
 
 
-class Plan(NamedTuple):
-    """What `Result.next` returns."""
-
+class _Plan(NamedTuple):
     ratings: Any  # item, rater and gain, the best first
     random_gold: Any  # item and a label to fill in, for `gold`
     disputed: Any  # the same, for `selected_gold`
+
+
+class Plan(_Plan):
+    """What `Result.next` returns. It unpacks into three fields, and not the attribute below."""
+
+    leader_gold: Any = None
+    """With groups, the items whose gold would best separate the leaders, for `gold`."""
 
 
 class PlanOptions(NamedTuple):

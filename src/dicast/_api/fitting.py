@@ -10,9 +10,12 @@ import narwhals as nw
 from threadpoolctl import threadpool_limits
 
 from dicast._analysis.findings import digest_ratings
+from dicast._api.base_result import BaseResult
 from dicast._api.folders import ResultFolder
+from dicast._api.groups import check_groups
 from dicast._api.inputs import Inputs, Read, unused_input_warnings
-from dicast._api.result import Result, load
+from dicast._api.loading import load, of_classes
+from dicast._api.result import Result
 from dicast._data.columns import Name
 from dicast._data.ratings import Ratings
 from dicast._data.sharded import ShardedRatings, require_all
@@ -22,15 +25,16 @@ from dicast._distributed.tasks import Cluster
 from dicast._engine.checkpoint import Checkpoint, checkpoint_at
 from dicast._engine.run import Run
 from dicast._io.coding.attach import Families
-from dicast._io.coding.ratings import Repeats
-from dicast._io.options import Layout
-from dicast._io.storage import FitInfo, StoredFit
+from dicast._io.options import Layout, Repeats
+from dicast._io.storage import StoredFit
+from dicast._io.stored_parts import FitInfo
 from dicast._io.tables import Warn
 from dicast._io.writers.tables import to_csv
 from dicast._utils.errors import DeferredWarnings, InputError, warn
 from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
 from dicast.models._registry import make_model
+from dicast.models.auto.model import Auto
 
 
 class FitOptions(NamedTuple):
@@ -51,6 +55,7 @@ def fit(
     gold: Any = None,
     selected_gold: Any = None,
     features: Any = None,
+    group: str | Sequence[str] | None = None,
     item_table: Any = None,
     classes: Sequence[Name] | None = None,
     ordinal: bool = False,
@@ -83,6 +88,9 @@ def fit(
         features: Measurements or embeddings of the items, so that similar items share evidence and
             unrated ones get labels: a path or a frame with an item column and columns of numbers,
             or an array whose row n is for the item n. See docs/features.md.
+        group: The column, or several, whose values divide the items into groups, such as the
+            system that wrote each. It is in the ratings or in the item table. The result then has
+            a leaderboard. An evaluation log is grouped by its systems. See docs/groups.md.
         item_table: Further columns that describe the items, as a path or a frame with an item
             column. The model idbcc says which of them go with each latent feature.
         classes: All the classes, unused ones too, in the order that the output is to have.
@@ -132,6 +140,7 @@ def fit(
         families=families,
         features=features,
         item_table=item_table,
+        group=group,
     )
     run = Run(seed=seed, chains=chains, sweeps=sweeps, threads=threads, progress=progress)
     options = FitOptions(
@@ -172,11 +181,15 @@ def _fit(
         warnings += unused_input_warnings(model, ratings)
         if uninformative := nothing_to_compare(ratings, model):
             warnings.append(uninformative)
+        warnings += check_groups(ratings, len(ratings.classes), ratings.random_gold)
     if checkpoint is not None:
         effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]
         checkpoint.begin(ratings, model.name, model.settings(), int(run.seed), effort)
     with warnings, threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
         posterior = fit_model(model, ratings, run)
+        if ratings.grouped_by and posterior.groups is None:  # only auto learns a bias by group
+            default = Auto().fit(ratings, replace(run, chains=None, sweeps=None))
+            posterior = replace(posterior, groups=default.groups, rater_groups=default.rater_groups)
         if options.start is not None:
             ratings = ratings.with_item_columns(guess=None)
         kept = ratings if isinstance(ratings, Ratings) else digest_ratings(ratings, posterior)
@@ -201,9 +214,10 @@ def _read(
     """Read on the workers if possible, and otherwise here, on top of the fit to start from."""
     model, start, progress, earlier = options.model, options.start, options.run.progress, None
     if start is not None:
-        if not isinstance(start, Result | str | os.PathLike):
+        if not isinstance(start, BaseResult | str | os.PathLike):
             raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
-        start = start if isinstance(start, Result) else load(start)
+        stored = start if isinstance(start, BaseResult) else load(start)
+        start = of_classes(stored, "Going on from a fit")
         earlier = require_all(start._fit.ratings, "Going on from a fit")
     if cluster is not None:
         sharded = read_on_workers(inputs, model, cluster, warn, has_start=start is not None)

@@ -9,11 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
-from dicast._analysis.findings import Findings
-from dicast._api import tables
-from dicast._data.report import Report
+from dicast._data.report import AnyReport
 from dicast._io.coding.ratings import release_memory
-from dicast._io.storage import StoredFit, write_fit
 from dicast._io.tables import Warn
 from dicast._io.writers.folder import Content, check_folder, is_ours, write_folder
 from dicast._io.writers.tables import Format, table_files
@@ -21,14 +18,26 @@ from dicast._report import page
 from dicast._utils.errors import warn
 
 FIT_FILE, _SUMMARY_FILE, _REPORT_FILE = "fit.nc", "summary.json", "report.html"
-_FIT_TABLES = ("labels", "raters", "confusions", "items", "latent_features")
+CLASS_TABLES = ("labels", "raters", "confusions", "items", "latent_features")
+GROUP_TABLES = ("groups", "differences", "rater_groups")
+SCORE_TABLES = ("scores", "raters")
+RANK_TABLES = ("ranking", "win_chances", "verdicts", "raters")
 _OTHER_TABLES = {
     "prediction": ("labels",),
     "abstention": ("accepted", "review"),
-    "plan": ("next_ratings", "random_gold", "disputed"),
+    "plan": ("next_ratings", "random_gold", "disputed", "leader_gold"),
     "comparison": ("comparison",),
     "simulation": ("ratings", "truth", "planted_features"),
 }
+
+
+class Contents(NamedTuple):
+    """What a fit gives its folder, besides the summary and the report."""
+
+    tables: Callable[[], Mapping[str, pl.DataFrame | None]]
+    store: Callable[[Path], None]  # writes fit.nc
+    answers: int  # how many the fit had
+    threads: int
 
 
 class ResultFolder(NamedTuple):
@@ -38,9 +47,9 @@ class ResultFolder(NamedTuple):
     format: Format = "csv"
     report: bool = True
 
-    def checked(self, inputs: Sequence[Path] = ()) -> Self:
+    def checked(self, inputs: Sequence[Path] = (), tables: Sequence[str] = CLASS_TABLES) -> Self:
         """Refuse now, before a long fit, a folder that `write` would refuse."""
-        names = [*(f"{name}.{self.format}" for name in _FIT_TABLES), FIT_FILE]
+        names = [*(f"{name}.{self.format}" for name in tables), FIT_FILE]
         check_folder(self.path, names, _SUMMARY_FILE, inputs)
         return self
 
@@ -51,10 +60,9 @@ class ResultFolder(NamedTuple):
 
     def write(
         self,
-        fit: StoredFit,
-        found: Findings,
+        contents: Contents,
         summary: Mapping[str, Any],
-        report: Callable[[], Report],
+        report: Callable[[], AnyReport],
         warn: Warn,
     ) -> None:
         """Write every file. `report` is called only if the page is wanted."""
@@ -62,26 +70,20 @@ class ResultFolder(NamedTuple):
         if wanted and os.path.lexists(path) and not is_ours(path, _SUMMARY_FILE):
             warn(f"Wrote no report, since {str(path)!r} is someone else's. Move it to get one.")
             wanted = False
-        release_memory(len(fit.ratings))
+        release_memory(contents.answers)
         with ThreadPoolExecutor(1) as background:
             html: Callable[[], str] | None = None
-            if wanted and found.threads > 1:
+            if wanted and contents.threads > 1:
                 # Drawing is all Python, and the rest hardly is, so the two can share the cores.
                 background.submit(page.preload)
                 html = background.submit(page.render, report()).result
-                release_memory(len(fit.ratings))
+                release_memory(contents.answers)
             elif wanted:
                 html = partial(page.render, report())
-            frames = (
-                tables.labels_table(fit.ratings, fit.posterior.labels),
-                tables.raters_table(found),
-                tables.confusions_table(found),
-                tables.items_table(fit.ratings, fit.posterior),
-                tables.membership_table(fit.ratings, fit.posterior),
-            )
+            stale = dict.fromkeys((*CLASS_TABLES, *GROUP_TABLES, *SCORE_TABLES, *RANK_TABLES))
             files: dict[str, Content | None] = {
-                **table_files(dict(zip(_FIT_TABLES, frames, strict=True)), self.format, warn),
-                FIT_FILE: partial(write_fit, fit=fit),
+                **table_files(stale | {**contents.tables()}, self.format, warn),
+                FIT_FILE: contents.store,
                 _REPORT_FILE: html and partial(_write_page, html),
             }
             write_folder(self.path, files, _SUMMARY_FILE, summary)

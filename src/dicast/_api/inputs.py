@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from dicast._data.answers import Answers, AnyAnswers
 from dicast._data.columns import Name
 from dicast._data.ratings import BaseRatings, Partitioned, PartitionedRatings, Ratings
 from dicast._engine.threads import Progress
@@ -19,13 +20,13 @@ from dicast._io.coding.attach import (
     attach_features,
     unrated_items,
 )
-from dicast._io.coding.attributes import attach_item_table
+from dicast._io.coding.attributes import attach_groups, attach_item_table
 from dicast._io.coding.gold import attach_gold, known_labels, read_truth
 from dicast._io.coding.joining import join
-from dicast._io.coding.ratings import Repeats, code_ratings
+from dicast._io.coding.ratings import code_ratings
 from dicast._io.detect import read_rating_table
 from dicast._io.features import Features, read_features
-from dicast._io.options import Keep, Layout
+from dicast._io.options import Keep, Layout, Repeats
 from dicast._io.tables import Table, Warn
 from dicast._utils.arrays import Codes
 from dicast._utils.errors import InputError, counted, quoted
@@ -52,6 +53,35 @@ class Inputs(NamedTuple):
     truth: Any = None
     features: Any = None
     item_table: Any = None
+    group: str | Sequence[str] | None = None
+
+    def keeping(
+        self, *, described: bool = False, earlier: Answers | None = None, numbers: bool = False
+    ) -> Layout:
+        """The layout, with the further columns that are to be read."""
+        names = [self.group] if isinstance(self.group, str) else self.group
+        if names is not None and not (
+            isinstance(names, Sequence) and all(isinstance(name, str) for name in names)
+        ):
+            raise InputError(f"group must be a column's name or a list of names, not {names!r}.")
+        named = tuple(earlier.grouped_by if names is None and earlier else names or ())
+        return self.layout.keeping(Keep(named, described or bool(named), numbers))
+
+    def with_items(self, answers: AnyAnswers, table: Table, warn: Warn) -> AnyAnswers:
+        """Attach the item table, and group the items as asked, as before, or as a log does."""
+        layout = self.keeping(earlier=answers)
+        if self.item_table is not None:
+            answers = attach_item_table(answers, self.item_table, layout, table.item_column, warn)
+        names = layout.keep.named or (table.groups if self.group is None else ())
+        return attach_groups(answers, names, _in_a_sentence(table.source))
+
+    def announce(self, table: Table, *, progress: bool) -> str | None:
+        """Say how the input was read, where that is worth saying."""
+        if not table.description:
+            return None
+        description = f"Read {_in_a_sentence(table.source)} as {table.description}."
+        Progress("", 1, shown=progress).say(description)
+        return description
 
     def read(
         self,
@@ -67,7 +97,7 @@ class Inputs(NamedTuple):
         Items that have features but no ratings are kept only if `unrated` is true. The further
         columns of the ratings are kept if the items are to be `described`.
         """
-        layout = self.layout.keeping(Keep(others=described))
+        layout = self.keeping(described=described, earlier=earlier)
         table = read_rating_table(self.ratings, layout, self.classes, warn)
         ratings = code_ratings(table, warn, self.classes, self.repeats)
         if earlier is not None:
@@ -101,16 +131,9 @@ class Inputs(NamedTuple):
                     ratings, known(source), warn, closed=declared, selected=selected
                 )
         ratings = self._with_families_and_order(ratings, earlier)
-        if self.item_table is not None:
-            ratings = attach_item_table(
-                ratings, self.item_table, self.layout, table.item_column, warn
-            )
+        ratings = self.with_items(ratings, table, warn)
         truth = None if self.truth is None else read_truth(ratings, known(self.truth), warn)
-        source = re.sub("^[A-Z]", lambda letter: letter[0].lower(), table.source)
-        description = f"Read {source} as {table.description}." if table.description else None
-        if description:
-            Progress("", 1, shown=progress).say(description)
-        return Read(ratings, truth, description)
+        return Read(ratings, truth, self.announce(table, progress=progress))
 
     def read_new(
         self, fitted: BaseRatings, warn: Warn, *, progress: bool, uses_features: bool
@@ -154,6 +177,10 @@ class Inputs(NamedTuple):
                 "known. Declare the classes from the lowest grade to the highest."
             )
         return replace(ratings, ordered=True)
+
+
+def _in_a_sentence(source: str) -> str:
+    return re.sub("^[A-Z]", lambda letter: letter[0].lower(), source)
 
 
 def _warn_of_missing_features(ratings: Ratings, warn: Warn) -> None:

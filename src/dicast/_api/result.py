@@ -1,13 +1,9 @@
-"""`Result`, a finished fit, and `load`, which opens a stored one."""
+"""`Result`, a finished fit of classes."""
 
-import copy
-import html
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import narwhals as nw
@@ -15,14 +11,18 @@ import polars as pl
 
 from dicast._analysis.cross_validation import left_out_gold
 from dicast._analysis.findings import Findings, Validation, validation_items
+from dicast._analysis.leaderboard import good_class
 from dicast._analysis.scores import PointwiseScores
 from dicast._analysis.verdict import judge
 from dicast._api import tables
+from dicast._api.base_result import GroupedResult
+from dicast._api.claims import Check, Claim, Selection, claimed_class
 from dicast._api.decisions import Abstention, Plan, PlanOptions, abstain, plan
-from dicast._api.folders import FIT_FILE, ResultFolder
+from dicast._api.folders import CLASS_TABLES, Contents
+from dicast._api.groups import Groups
 from dicast._api.inputs import Inputs
 from dicast._api.tables import Frame, as_frame
-from dicast._data.columns import Name
+from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import Ratings
 from dicast._data.report import Report, Verdict
@@ -30,13 +30,8 @@ from dicast._engine.run import Run
 from dicast._io import matching
 from dicast._io.coding.attach import same_columns
 from dicast._io.coding.gold import read_truth
-from dicast._io.coding.ratings import Repeats
-from dicast._io.netcdf import replace_fit
-from dicast._io.options import Layout
-from dicast._io.storage import StoredFit, read_fit, write_fit
-from dicast._io.tables import Warn
-from dicast._io.writers.tables import Format
-from dicast._report.page import render
+from dicast._io.options import Layout, Repeats
+from dicast._io.storage import StoredFit, write_fit
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import DeferredWarnings, InputError, counted, quoted, require_between
 from dicast.models._base.model import Model, Query
@@ -45,7 +40,7 @@ from dicast.models._priors.label_prior import leave_one_out_priors
 from dicast.models._registry import make_model
 
 
-class Result:
+class Result(GroupedResult):
     """What `dicast.fit` and `dicast.load` return. docs/results.md describes every column.
 
     Each table is computed when it is first read. Intervals are central 90% intervals.
@@ -124,17 +119,6 @@ class Result:
             True
         """
         return self._frame(tables.membership_table(*self._fit[:2]))
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """The content of summary.json: settings, counts, convergence, features and warnings.
-
-        Example:
-            >>> import dicast
-            >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").summary["counts"]
-            {'ratings': 6, 'items': 2, 'raters': 3, 'classes': 2, 'gold': 0}
-        """
-        return copy.deepcopy(self._summary)
 
     def predict(
         self,
@@ -219,6 +203,7 @@ class Result:
         per_rater: int | None = None,
         random_gold: int | None = None,
         disputed: int = 10,
+        leader_gold: int | None = None,
         seed: int = 0,
     ) -> Plan:
         """Say which ratings and which gold labels to get next. docs/next.md explains how.
@@ -229,11 +214,14 @@ class Result:
             per_rater: The most ratings to ask of one rater.
             random_gold: How many random items to suggest for `gold`.
             disputed: How many disputed items to suggest for `selected_gold`.
+            leader_gold: With groups, how many items to suggest whose gold would best separate the
+                leaders. The default is 30.
             seed: The same seed gives the same plan.
 
         Returns:
             The frames `ratings` (item, rater and gain, the best first), `random_gold` and
-            `disputed` (item, and a label to fill in).
+            `disputed` (item, and a label to fill in). With groups, the attribute `leader_gold` is
+            one more such frame.
 
         Example:
             >>> import dicast
@@ -244,59 +232,84 @@ class Result:
         options = PlanOptions(count, raters, per_rater, random_gold, disputed, seed)
         with DeferredWarnings() as warnings:
             found = plan(self._fit, options, warnings.append)
-        return Plan._make(map(self._frame, found))
+        planned = Plan._make(map(self._frame, found))
+        if self._groups is not None:
+            ratings = self._fit.ratings
+            chosen = self._groups.gold_for_leaders(ratings.gold == UNKNOWN, leader_gold, seed)
+            planned.leader_gold = self._frame(chosen)
+        return planned
 
-    def save(
-        self, path: str | os.PathLike[str], *, format: Format = "csv", report: bool = True
-    ) -> None:
-        """Store the fit, completely or not at all, so that `dicast.load(path)` opens it.
+    def check(
+        self,
+        *,
+        class_: Name | None = None,
+        where: Selection | None = None,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        better_than: Selection | None = None,
+    ) -> Check:
+        """Say whether the 90% interval of a class's share bears out one claim.
 
         Args:
-            path: A name with an extension, such as `fit.nc`, becomes that one file. A folder, or a
-                name without an extension, gets all that `dicast fit --out` writes.
-            format: That of the folder's tables: "csv", "parquet" or "xlsx".
-            report: Whether the folder gets report.html.
+            class_: The class. It may be left out if one plainly means success, such as "pass".
+            where: The groups that the claim is about, as {"system": "new"} or "system=new". The
+                default is all items.
+            at_least: Claims that the share is at least this.
+            at_most: Claims that the share is at most this.
+            better_than: Claims that the share is higher than in this group, named as for `where`.
+
+        Returns:
+            A value that is true if the claim holds, and prints as one line. It has the fields
+            `holds`, `estimate`, `low`, `high` and `verdict`.
 
         Example:
             >>> import dicast
-            >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").save("results")
+            >>> result = dicast.fit([["pass"] * 3] * 90 + [["fail"] * 3] * 10, model="majority")
+            >>> bool(result.check(at_least=0.7)), bool(result.check(at_least=0.95))
+            (True, False)
         """
-        path = Path(path).expanduser()
-        if path.suffix and not path.is_dir():
-            replace_fit(path, partial(write_fit, fit=self._fit), read_fit)
-            return
-        with DeferredWarnings() as warnings:
-            self._write(ResultFolder(path, format, report), warnings.append)
-
-    def report(self) -> str:
-        """The content of report.html. A notebook shows it in place of the result.
-
-        Example:
-            >>> import dicast
-            >>> result = dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority")
-            >>> "Problem raters" in result.report()
-            True
-        """
-        return render(self._report())
-
-    def _repr_html_(self) -> str:
-        # In a frame of its own, the page's style and the notebook's leave each other alone.
-        page = html.escape(self.report().replace('href="#', 'href="about:srcdoc#'))
-        style = "width: 100%; height: 720px; border: 0"
-        return f'<iframe title="dicast report" sandbox style="{style}" srcdoc="{page}"></iframe>'
+        claim, (ratings, posterior, _) = Claim(where, at_least, at_most, better_than), self._fit
+        claim.validate(0, 1)
+        code = claimed_class(ratings.classes, class_)
+        overall = tables.shares_table(ratings, posterior).row(code)[1:]
+        figure, whose = claim.of_groups(self._groups, code, overall)
+        calibrated = self._groups is not None or posterior.gold_check is not None
+        subject = f"the share of {quoted([ratings.classes[code]])}{whose}"
+        return claim.judge(subject, figure, gold=calibrated and len(ratings.random_gold) > 0)
 
     def __repr__(self) -> str:
         sizes = map(counted, self._fit.ratings.shape, ("item", "rater", "class"))
         return f"<dicast.Result: {self._fit.about.model}, {', '.join(sizes)}>"
 
-    def _frame(self, table: pl.DataFrame | None) -> Frame:
-        return as_frame(table, pandas=self._pandas)
+    def _contents(self) -> Contents:
+        store = partial(write_fit, fit=self._fit)
+        return Contents(self._tables, store, len(self._fit.ratings), self._findings.threads)
 
-    def _write(self, folder: ResultFolder, warn: Warn) -> None:
-        folder.write(self._fit, self._findings, self._summary, self._report, warn)
+    def _tables(self) -> dict[str, pl.DataFrame | None]:
+        ratings, posterior, _ = self._fit
+        frames = (
+            tables.labels_table(ratings, posterior.labels),
+            tables.raters_table(self._findings),
+            tables.confusions_table(self._findings),
+            tables.items_table(ratings, posterior),
+            tables.membership_table(ratings, posterior),
+        )
+        own = dict(zip(CLASS_TABLES, frames, strict=True))
+        return own | (self._groups.tables() if self._groups else {})
+
+    def _summarize(self) -> dict[str, Any]:
+        own = tables.summary(self._findings, self._fit.about)
+        return own | ({"groups": self._groups.summary()} if self._groups else {})
 
     def _report(self) -> Report:
-        return self._findings.to_report(self._summary, self._verdict, self._gold_validation)
+        standings = self._groups.standings() if self._groups else None
+        found, gold = self._findings, self._gold_validation
+        return found.to_report(self._summary, self._verdict, standings, gold)
+
+    def _find_groups(self) -> Groups | None:
+        ratings, posterior, _ = self._fit
+        found, classes = (posterior.groups, posterior.rater_groups), ratings.classes
+        return Groups.of(ratings, found, ratings.random_gold, classes, good_class(classes))
 
     def _score(self, truth: Any, encoding: str | None = None) -> PointwiseScores:
         """The labels against a `truth`, leaving out the items that the fit had as gold."""
@@ -321,10 +334,6 @@ class Result:
     @cached_property
     def _findings(self) -> Findings:
         return Findings(self._fit.ratings, self._fit.posterior, self._threads)
-
-    @cached_property
-    def _summary(self) -> dict[str, Any]:
-        return tables.summary(self._findings, self._fit.about)
 
     @cached_property
     def _verdict(self) -> Verdict:
@@ -360,22 +369,3 @@ class Result:
             return None
         right, random = labels.argmax(axis=1) == known.gold, len(ratings.random_gold) > 0
         return Validation(labels.max(axis=1), right, random, left_out=False)
-
-
-def load(path: str | os.PathLike[str]) -> Result:
-    """Open a stored fit. Opening runs no code from the file.
-
-    Args:
-        path: A `fit.nc`, or the folder that holds one.
-
-    Returns:
-        The `Result`, with Polars frames.
-
-    Example:
-        >>> import dicast
-        >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").save("fit.nc")
-        >>> dicast.load("fit.nc")
-        <dicast.Result: majority, 2 items, 3 raters, 2 classes>
-    """
-    path = Path(path).expanduser()
-    return Result(read_fit(path / FIT_FILE if path.is_dir() else path))

@@ -1,6 +1,6 @@
 """Turns a fit into its tables and its summary. docs/results.md describes every column and key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -9,6 +9,7 @@ import polars as pl
 
 from dicast._analysis.associations import associations
 from dicast._analysis.findings import Findings
+from dicast._data.answers import Answers
 from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import (
     ENDS,
@@ -19,9 +20,10 @@ from dicast._data.posterior import (
     feature_name,
 )
 from dicast._data.ratings import BaseRatings
-from dicast._io.matching import as_numbers, in_order
-from dicast._io.storage import FitInfo
+from dicast._io.matching import in_order
+from dicast._io.stored_parts import FitInfo
 from dicast._utils.arrays import Floats
+from dicast.models._base.grades import grade_values
 from dicast.models._base.rater_statistics import class_shares
 
 _RUNNERS_UP = range(2, 6)
@@ -47,6 +49,11 @@ def names_column(names: Sequence[Name]) -> pl.Series:
         return pl.Series([str(name) for name in names])
 
 
+def estimate_columns(name: str, parts: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """An estimate and the ends of its interval, as three columns."""
+    return {name + end: part for end, part in zip(ENDS, parts, strict=True)}
+
+
 def _feature_names(features: LatentFeatures) -> list[str]:
     return [feature_name(index) for index in range(len(features.positive))]
 
@@ -66,8 +73,7 @@ def labels_table(ratings: BaseRatings, labels: LabelProbabilities) -> pl.DataFra
         names = (f"p_{name}" for name in ratings.classes)
         columns.update(zip(names, labels.dense(len(classes)).T, strict=True))
     if ratings.ordered:
-        grades = as_numbers(ratings.classes) or np.arange(1.0, len(classes) + 1)
-        columns["expected_grade"] = _expected_grade(labels, np.asarray(grades))
+        columns["expected_grade"] = _expected_grade(labels, grade_values(ratings.classes))
     return pl.DataFrame(columns)[ratings.appearance]
 
 
@@ -80,7 +86,7 @@ def _expected_grade(labels: LabelProbabilities, grades: Floats) -> Floats:
 def raters_table(found: Findings) -> pl.DataFrame:
     ratings, posterior = found.ratings, found.posterior
     columns: dict[str, Any] = {"rater": names_column(ratings.raters), "ratings": ratings.per_rater}
-    columns.update(zip((f"accuracy{end}" for end in ENDS), posterior.accuracy, strict=True))
+    columns |= estimate_columns("accuracy", posterior.accuracy)
     if (features := posterior.features) is not None:
         effects = (f"{name}_effect" for name in _feature_names(features))
         columns.update(zip(effects, features.rater_effect.T, strict=True))
@@ -90,11 +96,13 @@ def raters_table(found: Findings) -> pl.DataFrame:
             values = [getattr(flagged.get(rater), name, None) for rater in ratings.raters]
             columns[name] = pl.Series(values, dtype=kind, strict=False)
     columns.update(_model_columns(ratings, posterior, "rater"))
-    columns.update(zip((f"difference{end}" for end in ENDS), found.difference, strict=True))
-    return pl.DataFrame(columns)[_by_name(ratings)]
+    columns |= estimate_columns("difference", found.difference)
+    for name, estimate in found.grades._asdict().items() if found.grades else ():
+        columns |= estimate_columns(name, np.asarray(estimate))
+    return pl.DataFrame(columns)[raters_by_name(ratings)]
 
 
-def _by_name(ratings: BaseRatings) -> list[int]:
+def raters_by_name(ratings: Answers) -> list[int]:
     codes = {str(name): code for code, name in enumerate(ratings.raters)}
     return [codes[name] for name in in_order(codes)]
 
@@ -106,9 +114,9 @@ def confusions_table(found: Findings) -> pl.DataFrame:
         "rater": names_column(ratings.raters).gather(rater),
         "true": classes.gather(true),
         "answer": classes.gather(answer),
-        **{f"probability{end}": part for end, part in zip(ENDS, estimate, strict=True)},
+        **estimate_columns("probability", estimate),
     }
-    place = np.argsort(_by_name(ratings))
+    place = np.argsort(raters_by_name(ratings))
     if (np.diff(place) > 0).all():
         return pl.DataFrame(columns)
     return pl.DataFrame(columns)[place[rater].argsort(kind="stable")]
@@ -116,7 +124,7 @@ def confusions_table(found: Findings) -> pl.DataFrame:
 
 def shares_table(ratings: BaseRatings, posterior: Posterior) -> pl.DataFrame:
     shares = posterior.class_shares or class_shares(posterior.labels, len(ratings.classes))
-    parts = {f"share{end}": part for end, part in zip(ENDS, shares, strict=True)}
+    parts = estimate_columns("share", shares)
     return pl.DataFrame({"class": names_column(ratings.classes), **parts})
 
 

@@ -41,6 +41,10 @@ class Answers:
         assert self.by_item.position is not None, "A partition is never written out."
         return np.argsort(self.by_item.position)
 
+    def fields(self) -> dict[str, Any]:
+        """The fields that are declared here, from which answers of some kind can be made."""
+        return {name: getattr(self, name) for name in Answers.__dataclass_fields__}
+
     def with_item_columns(self, **columns: Any) -> Self:
         return replace(self, by_item=replace(self.by_item, **columns))
 

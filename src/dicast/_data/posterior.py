@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicast._data.findings import ModelFindings
+from dicast._data.groups import GroupEstimates, RaterGroups
 from dicast._utils.arrays import Codes, Flags, Floats, Integers
 
 MANY_CLASSES = 50
@@ -117,6 +118,14 @@ class Estimate(NamedTuple):
         return Variable(("estimate", *dimensions), np.array(self))
 
 
+class GradeErrors(NamedTuple):
+    """How far each rater's grades are from the true ones. Each is (estimate, low, high) x rater."""
+
+    offset: Floats  # the mean error
+    distance: Floats  # the mean size of the error
+    correlation: Floats
+
+
 class LatentFeatures(NamedTuple):
     """The features that most draws agree on, matched across draws and chains."""
 
@@ -172,3 +181,6 @@ class Posterior:
     difference: Estimate | None = None  # rater: their accuracy less the typical rater's
     confusions: Estimate | None = None  # rater x true class x answer, if the model has its own
     warnings: Sequence[str] = ()  # apart from those on convergence
+    groups: GroupEstimates | None = None
+    rater_groups: RaterGroups | None = None
+    grades: GradeErrors | None = None  # if the classes are grades, and the model has its own

@@ -99,11 +99,53 @@ class GoldSummary(NamedTuple):
     reliability: Reliability
 
 
+class BoardRow(NamedTuple):
+    name: str
+    items: int  # or comparisons, for a contestant
+    gold: int
+    estimate: float  # followed by the ends of its interval
+    low: float
+    high: float
+    rank_low: int
+    rank_high: int
+    p_best: float
+
+
+class Board(NamedTuple):
+    """A leaderboard: the first groups or contestants, from the highest estimate down."""
+
+    measure: Name | None  # the class whose share is ranked; None for a score
+    rows: list[BoardRow]
+    total: int
+    lead: tuple[float, float, float] | None  # of the first over the second, with its interval
+
+
+class Favour(NamedTuple):
+    """A rater who favours a group more than the other raters do."""
+
+    rater: Name
+    group: str
+    measure: Name | None
+    lean: float  # followed by the ends of its interval
+    low: float
+    high: float
+
+
+class Standings(NamedTuple):
+    """What the page and the terminal say of groups."""
+
+    columns: Sequence[str]
+    boards: list[Board]
+    favours: list[Favour]
+    notes: list[str]  # on what the figures are, and what checks them
+
+
 class Report(NamedTuple):
     """All that the page shows. Each list has a limit, so the size does not grow with the data."""
 
     summary: Mapping[str, Any]  # the content of summary.json
     verdict: Verdict
+    standings: Standings | None
     raters_judged: bool  # False if the ratings cannot tell good raters from bad ones
     typical_accuracy: Interval
     plotted_raters: list[RaterRow]
@@ -121,3 +163,6 @@ class Report(NamedTuple):
     gold: GoldSummary | None
     traces: Mapping[str, Floats]  # each chain x draw
     optimized: bool  # whether they follow an optimizer, and not chains
+
+
+AnyReport = Report

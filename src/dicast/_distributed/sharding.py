@@ -30,7 +30,6 @@ from dicast._distributed.tasks import Cluster
 from dicast._io import matching
 from dicast._io.coding.ratings import (
     Blanks,
-    Repeats,
     check_blanks,
     check_size,
     choose_classes,
@@ -39,7 +38,7 @@ from dicast._io.coding.ratings import (
 )
 from dicast._io.detect import describe_file_raters, find_documents, join_descriptions
 from dicast._io.formats import sources
-from dicast._io.options import Layout
+from dicast._io.options import Layout, Repeats
 from dicast._io.tables import Batch, RawTable, Table, Warn, restore
 from dicast._utils import errors
 from dicast._utils.errors import require_choice
@@ -62,6 +61,10 @@ class Source(Protocol):
     def repeats(self) -> Repeats | None: ...
     @property
     def features(self) -> Any: ...
+    @property
+    def group(self) -> Any: ...
+    @property
+    def item_table(self) -> Any: ...
 
 
 def read_on_workers(
@@ -80,6 +83,8 @@ def read_on_workers(
             raise UnshardableError(
                 f"a fit with {'a start' if has_start else 'features'} needs them"
             )
+        if source.group and source.item_table is None:
+            raise UnshardableError("the groups are in the ratings, and not in an item table")
         return _read_shards(cluster, source, warn)
     except UnshardableError as reason:
         _warn_not_sharded(str(reason), "chains")

@@ -19,7 +19,8 @@ from dicast._distributed.parquet import Content, Lookup
 from dicast._distributed.shards import Shards
 from dicast._distributed.tasks import Cluster, Future, Task
 from dicast._io import matching
-from dicast._io.coding.ratings import DIFFERING, SAME, Repeated, Repeats, resolve_repeats
+from dicast._io.coding.ratings import DIFFERING, SAME, Repeated, resolve_repeats
+from dicast._io.options import Repeats
 from dicast._utils.arrays import Codes
 
 _BUCKET_SIZE = 2**22  # about how many ratings a bucket has

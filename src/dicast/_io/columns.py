@@ -24,6 +24,8 @@ _LABEL = ("label", "answer response rating annotation judgment judgement vote pr
 _CLASS = "class category choice grade score value"
 VAGUE_LABEL = "pred decision output result tag"
 TRUTH = "truth gold truelabel goldlabel groundtruth true"
+SCORE = ("label", "score", "rating grade estimate measurement measure reading value")
+"""Where the answers are numbers, these come before a name such as "response"."""
 
 PROBABILITY = "p:"
 """The role of a class's probability is this and the class."""

@@ -180,6 +180,8 @@ def _long_or_wide(
         raise InputError(f"{raw.source} has no row with a label. Check that it is the right one.")
     if layout.layout != "long" and not (layout.rater or layout.label or layout.question):
         found = columns.candidates(raw.header, columns.RATINGS)
+        if layout.keep.numbers:
+            found |= columns.candidates(raw.header, {"label": columns.SCORE})
         labelled = "label" in found or bool(columns.probabilities(raw.header))
         forced = layout.layout == "wide" or layout.raters is not None
         if (forced or not (labelled and "rater" in found) or wide.looks_wide(raw, found)) and (

@@ -72,7 +72,8 @@ def reading(path: Path, attribute: str, newest: int) -> Iterator[Any]:
                     f"{name} has format version {version}, and this dicast reads up to {newest}. "
                     "Upgrade dicast to open it."
                 )
-            claimed = sum(math.prod(variable.shape) for variable in file.variables.values())
+            parts = (file, *file.groups.values())
+            claimed = sum(math.prod(x.shape) for part in parts for x in part.variables.values())
             if claimed > _MOST_VALUES_PER_BYTE * path.stat().st_size:
                 raise ValueError("The file claims more than it can hold.")
             yield file

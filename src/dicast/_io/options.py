@@ -8,13 +8,15 @@ from typing import Any, Literal, NamedTuple
 from dicast._utils.errors import InputError, require_choice
 
 Shape = Literal["long", "wide", "files"]
+Repeats = Literal["dedupe", "keep", "first", "last"]
 
 
 class Keep(NamedTuple):
-    """Which further columns to read beside the ratings."""
+    """What a command needs of the input, beyond the options that users give."""
 
     named: tuple[str, ...] = ()  # those that make groups, which are never taken for anything else
     others: bool = False  # all the rest, in case they describe the items
+    numbers: bool = False  # the answers are scores, so columns of numbers are the raters'
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,24 +1,22 @@
-"""The stored fit, `fit.nc`: a netCDF-4 file of arrays and JSON, which runs no code when opened.
+"""A stored fit of classes: a netCDF-4 file of arrays and JSON, which runs no code when opened.
 
 docs/results.md describes the layout. A change that an earlier dicast would misread needs a new
-`FORMAT_VERSION`, and `read_fit` must go on opening every earlier one.
+`FORMAT_VERSION`, and `read_contents` must go on opening every earlier one.
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from dicast._data.answers import Answers, AnyAnswers, Attribute
-from dicast._data.columns import UNKNOWN, Columns, ItemColumns, Name, RaterColumns, RatingColumns
+from dicast._data.columns import UNKNOWN, RatingColumns
 from dicast._data.findings import ModelFindings
+from dicast._data.groups import GroupEstimates, RaterGroups
 from dicast._data.posterior import (
     Convergence,
     Estimate,
     GoldCheck,
+    GradeErrors,
     LabelProbabilities,
     LatentFeatures,
     Mixing,
@@ -28,17 +26,19 @@ from dicast._data.posterior import (
 from dicast._data.ratings import Counts, Ratings
 from dicast._data.sharded import ConfusionCounts, PairCounts, RatingsDigest
 from dicast._io import netcdf
-from dicast._io.coding.ratings import Repeats
-from dicast._io.tables import Kind, restore
-from dicast._version import VERSION
-
-FORMAT_VERSION = 5
-"""Version 2 adds the items' features, and 3 a digest in place of the ratings. Version 4 has the
-present method of the default model, with its raters' differences and confusions. Version 5 adds the
-items' further columns, groups, and each latent feature's support by chain.
-
-A fit is written in the lowest version that holds it.
-"""
+from dicast._io.stored_parts import (
+    FORMAT_VERSION,
+    FitInfo,
+    check_codes,
+    read_about,
+    read_answers,
+    read_columns,
+    read_names,
+    read_record,
+    write_answers,
+    write_names,
+    write_record,
+)
 
 _ESTIMATES = {"difference": ("rater",), "confusions": ("rater", "true_class", "answer")}
 _FEATURES = {
@@ -64,34 +64,6 @@ _DIGEST = {
         for name in ("code_rater", "true_code_class", "answer_code_class", "part", "whole", "blur")
     },
 }
-_NAME_TYPES: dict[str, Kind] = {"str": str, "int": int, "float": float, "bool": bool}
-Group = TypeVar("Group", bound=Columns)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FitInfo:
-    """How a fit was made. The fields' names and order are those of the keys in summary.json."""
-
-    dicast_version: str = VERSION
-    model: str
-    settings: Mapping[str, Any]
-    seed: int
-    sweeps: int | None = None
-    repeats: Repeats | None
-    input: str | None = None  # how the input was read
-    warnings: Sequence[str] = ()
-    _stored: Mapping[str, Any] | None = None  # a file may have fewer keys than these, or more
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "FitInfo":
-        if not {"model", "settings", "seed", "repeats"} <= stored.keys():
-            raise ValueError("The file does not say how it was fitted.")
-        known = {key: stored[key] for key in cls.__dataclass_fields__ if key in stored}
-        return replace(cls(**known), _stored=stored)
-
-    def to_json(self) -> dict[str, Any]:
-        known = {key: value for key, value in vars(self).items() if key != "_stored"}
-        return {key: known.get(key, value) for key, value in (self._stored or known).items()}
 
 
 class StoredFit(NamedTuple):
@@ -115,6 +87,8 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         _write_ratings(file, ratings)
         for name, variable in _variables(posterior).items():
             netcdf.add_array(file, name, *variable)
+        for record in (posterior.groups, posterior.rater_groups, posterior.grades):
+            write_record(file, record)
 
 
 def _lowest_version(fit: StoredFit) -> int:
@@ -130,18 +104,9 @@ def _lowest_version(fit: StoredFit) -> int:
 
 
 def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
-    axes = {"item": ratings.items, "rater": ratings.raters, "class": ratings.classes}
-    for axis, names in axes.items():
-        netcdf.add_texts(file, axis, axis, names).attrs["python_type"] = type(names[0]).__name__
-    netcdf.add_array(file, "appearance", ("item",), ratings.appearance)
     rows = ratings.by_rating if isinstance(ratings, Ratings) else ratings.kept_rows
-    for group in (rows, ratings.by_item, ratings.by_rater):
-        for _, spec, values in group.present():
-            if spec.stored_as and isinstance(values, np.ndarray):
-                netcdf.add_array(file, spec.stored_as, (group.axis, *spec.axes), values)
-            elif spec.stored_as:
-                netcdf.add_texts(file, spec.stored_as, group.axis, values)
-    write_attributes(file, ratings)
+    write_answers(file, ratings, rows)
+    write_names(file, "class", ratings.classes)
     if isinstance(ratings, RatingsDigest):
         notes = {"unchecked": ratings.uninformative, "alpha": ratings.alpha}
         file.attrs["digest"] = json.dumps(notes)
@@ -149,26 +114,6 @@ def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
         arrays += [*ratings.pairs, *ratings.confusions]
         for name, values in zip(_DIGEST, arrays, strict=True):
             netcdf.add_array(file, f"digest_{name}", _DIGEST[name], values)
-
-
-def write_attributes(file: Any, answers: Answers) -> None:
-    if answers.attributes:
-        names = [attribute.name for attribute in answers.attributes]
-        file.attrs["attributes"] = json.dumps({"names": names, "groups": list(answers.grouped_by)})
-    for at, (_, levels) in enumerate(answers.attributes):
-        netcdf.add_texts(file, f"attribute_level_{at}", f"attribute_level_{at}", levels)
-
-
-def read_attributes(file: Any, answers: AnyAnswers) -> AnyAnswers:
-    stored = json.loads(file.attrs.get("attributes", '{"names": [], "groups": []}'))
-    attributes = [
-        Attribute(name, file[f"attribute_level_{at}"][...].tolist())
-        for at, name in enumerate(stored["names"])
-    ]
-    answers = replace(answers, attributes=attributes, grouped_by=stored["groups"])
-    for levels, codes in answers.attribute_codes().values():
-        _check_codes(codes, len(levels), UNKNOWN)
-    return answers
 
 
 def _reported(posterior: Posterior) -> dict[str, Variable]:
@@ -200,15 +145,15 @@ def _variables(posterior: Posterior) -> dict[str, Variable]:
     return variables
 
 
-def read_fit(path: Path) -> StoredFit:
-    with netcdf.reading(path, netcdf.RATERS_VERSION, FORMAT_VERSION) as file:
-        return _read_contents(file)
+def opened(path: Path) -> AbstractContextManager[Any]:
+    """The file of a fit of any kind."""
+    return netcdf.reading(path, netcdf.RATERS_VERSION, FORMAT_VERSION)
 
 
-def _check_codes(codes: np.ndarray, end: int, least: int = 0) -> None:
-    """Compiled loops do not check their indices, so no code may point outside its names."""
-    if codes.min(initial=least) < least or codes.max(initial=least) >= end:
-        raise ValueError("The file's parts do not fit together.")
+def check_stored(path: Path) -> None:
+    """Refuse a file that is not a fit of classes, scores or comparisons."""
+    with opened(path) as file:
+        read_about(file)
 
 
 def _prefixed(file: Any, prefix: str) -> dict[str, Variable]:
@@ -219,42 +164,25 @@ def _prefixed(file: Any, prefix: str) -> dict[str, Variable]:
     }
 
 
-def _read_names(file: Any, axis: str) -> list[Name]:
-    return restore(file[axis][...], _NAME_TYPES[file[axis].attrs["python_type"]])
-
-
-def _read_columns(file: Any, group: type[Group], **given: Any) -> Group:
-    for name, spec in group.specs().items():
-        if spec.stored_as and spec.stored_as in file.variables:
-            values = file[spec.stored_as][...]
-            values = values.astype(bool) if isinstance(spec.missing, bool) else values
-            given[name] = values.tolist() if values.dtype == object else values
-    return group(**given)
-
-
 def _read_ratings(file: Any) -> Ratings | RatingsDigest:
-    items, raters, classes = (_read_names(file, axis) for axis in ("item", "rater", "class"))
-    rows, appearance = _read_columns(file, RatingColumns), file["appearance"][...]
+    classes, rows = read_names(file, "class"), read_columns(file, RatingColumns)
     ratings = Ratings(
+        **read_answers(file),
         by_rating=rows,
-        by_item=_read_columns(file, ItemColumns, name=items, position=np.argsort(appearance)),
-        by_rater=_read_columns(file, RaterColumns, name=raters),
         classes=classes,
         ordered=bool(file.attrs.get("ordered", 0)),
         feature_columns=json.loads(file.attrs.get("feature_columns", "null")),
     )
-    ratings = read_attributes(file, ratings)
     sizes = dict(zip(("item", "rater", "class"), ratings.shape, strict=True))
     for codes, size in zip((rows.item, rows.rater, rows.answer), ratings.shape, strict=True):
-        _check_codes(codes, size)
-    _check_codes(appearance, len(items))
-    _check_codes(ratings.gold, len(classes), UNKNOWN)
+        check_codes(codes, size)
+    check_codes(ratings.gold, len(classes), UNKNOWN)
     if "digest" not in file.attrs:
         return ratings
     arrays = [file[f"digest_{name}"][...] for name in _DIGEST]
     for name, values in zip(_DIGEST, arrays, strict=True):
         if (axis := name.partition("_code_")[2]) in sizes:
-            _check_codes(values, sizes[axis])
+            check_codes(values, sizes[axis])
     per_rater, per_class, chance_accuracy, overturned, *rest = arrays
     notes = json.loads(file.attrs["digest"])
     return ratings.convert(
@@ -270,8 +198,8 @@ def _read_ratings(file: Any) -> Ratings | RatingsDigest:
     )
 
 
-def _read_contents(file: Any) -> StoredFit:
-    ratings, about = _read_ratings(file), FitInfo.from_json(json.loads(file.attrs["about"]))
+def read_contents(file: Any) -> StoredFit:
+    ratings, about = _read_ratings(file), read_about(file)
     convergence, features, gold_check = None, None, None
     if "convergence" in file.attrs:
         judged = json.loads(file.attrs["convergence"])
@@ -299,6 +227,9 @@ def _read_contents(file: Any) -> StoredFit:
         gold_check,
         estimates.get("difference"),
         estimates.get("confusions"),
+        groups=read_record(file, GroupEstimates),
+        rater_groups=read_record(file, RaterGroups),
+        grades=read_record(file, GradeErrors),
     )
-    _check_codes(posterior.labels.classes, len(ratings.classes))
+    check_codes(posterior.labels.classes, len(ratings.classes))
     return StoredFit(ratings, posterior, about)

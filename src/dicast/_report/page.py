@@ -6,49 +6,56 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
-from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from dicast._data.report import SETTLED, Report
+from dicast._data.report import SETTLED, AnyReport, Report
 from dicast._report import figures
 from dicast._utils.errors import counted
-from dicast._utils.percent import percent, points
+from dicast._utils.percent import chance, number, percent, points
 from dicast._utils.plotting import shortened
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment
     from matplotlib.figure import Figure
 
+_TEMPLATES: dict[type, str] = {Report: "labels.html"}
 
-def render(report: Report) -> str:
-    images = {name: _image(draw) for name, draw in _figures(report)}
-    return _template().render(report._asdict(), figures=images, settled_at=SETTLED)
+
+def render(report: AnyReport) -> str:
+    drawn = _figures(report) if isinstance(report, Report) else ()
+    images = {name: _image(draw) for name, draw in drawn}
+    page = _environment().get_template(_TEMPLATES[type(report)])
+    return page.render(report._asdict(), figures=images, settled_at=SETTLED)
 
 
 def preload() -> None:
     """Do the slow imports of `render`, which another thread can do before the report is ready."""
     import_module("matplotlib.figure")
-    _template()
+    _environment().get_template(_TEMPLATES[Report])
 
 
 @cache
-def _template() -> "Template":
-    from jinja2 import Environment, StrictUndefined
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("dicast", "_report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {
+        "chance": chance,
         "counted": counted,
+        "number": number,
         "short": partial(shortened, most=80),
         "shorter": shortened,
         "percent": percent,
         "points": points,
         "whole": "{:,.0f}".format,
     }
-    folder = files(__package__)
-    style, page = ((folder / name).read_text("utf-8") for name in ("page.css", "page.html"))
-    return environment.from_string(page, {"style": style})
+    return environment
 
 
 def _figures(report: Report) -> Iterator[tuple[str, Callable[[], "Figure"]]]:

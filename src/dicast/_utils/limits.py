@@ -10,5 +10,9 @@ WORKBOOK_CELLS = 50_000_000
 """In the rectangle around a sheet's filled cells, all of which the workbook library allocates."""
 NESTING = 100
 CLASSES = 10_000
+GROUP_MEASURES = 50_000
+"""Groups x classes, or groups with scores. Each has some hundreds of draws."""
+SCORE_SIZE = 1e100
+"""The largest size of a score, so that sums of squares stay finite."""
 LABEL_ENTRIES = 500_000_000
 """Items x classes. A fit holds a few arrays of this size."""

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dicast._utils.errors import DicastWarning, InputError
 from dicast.cli.text import warn
 
-DONE, FAILED, BAD_INPUT = 0, 1, 2
+DONE, FAILED, BAD_INPUT, NOT_SHOWN = 0, 1, 2, 3
 
 
 def main() -> None:
@@ -45,7 +45,7 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DicastWarning)
             warnings.showwarning = warn
-            command(*bound.args, **bound.kwargs)
+            outcome = command(*bound.args, **bound.kwargs)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except BrokenPipeError:
@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error}.{fix}", FAILED)
     except MemoryError:
         return _fail("Out of memory. Try fewer --threads, or --model majority.", FAILED)
-    return DONE
+    return NOT_SHOWN if outcome is False else DONE
 
 
 def _fail(message: str, status: int) -> int:

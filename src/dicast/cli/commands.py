@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import dicast
-from dicast._io.options import listed
+from dicast._io.options import Repeats, listed
 from dicast._utils.errors import InputError, counted, warn
 from dicast.cli import gp, options, text
-from dicast.cli.options import Effort, Format, Input, Known, OptionalInput, Repeats, Where
+from dicast.cli.options import Effort, Format, Input, Known, OptionalInput, Where
 
 app = App(
     name="dicast",
@@ -41,7 +41,7 @@ def demo(*, out: Path | None = None, quiet: bool = False) -> None:
     if folder:
         result._write(folder, warn)
     print("Twelve classifiers' guesses at handwritten digits. The truth is used only to score.\n")
-    print(text.describe_fit(result.summary, result._verdict, folder))
+    print(text.describe_fit(result.summary, result._verdict, None, folder))
     scored = {result.summary["model"]: result, "majority vote": vote}
     print(f"\n{'':14} accuracy  log loss")
     for name, fitted in scored.items():
@@ -100,7 +100,8 @@ def fit(
     how = FitOptions(chosen, run, effort.scheduler, start, checkpoint=checkpoint, resume=resume)
     result = run_fit(known.to_inputs(ratings, layout), how, folder or sys.stdout.buffer)
     if not quiet:
-        described = text.describe_fit(result.summary, result._verdict, folder)
+        standings = result._groups.standings() if result._groups else None
+        described = text.describe_fit(result.summary, result._verdict, standings, folder)
         print(described, file=sys.stdout if out else sys.stderr)
 
 
@@ -128,12 +129,13 @@ def predict(
         quiet: Show no progress and no summary. Warnings still appear.
     """
     from dicast._api.folders import TableFolder
+    from dicast._api.loading import of_classes
 
     if not ratings and features is None:
         raise InputError("Name the new items' RATINGS, their --features, or both.")
     inputs = options.check_inputs(ratings if features is None else (*ratings, features), [])
     folder = TableFolder(out, "prediction", format).checked(inputs)
-    result = dicast.load(stored)
+    result = of_classes(dicast.load(stored), "Labelling new items")
     labels = result.predict(
         ratings or None, features=features, repeats=repeats, progress=not quiet, **asdict(layout)
     )
@@ -151,7 +153,8 @@ def plan_next(
     per_rater: int | None = None,
     random_gold: int | None = None,
     disputed: int = 10,
-    show: Literal["ratings", "random-gold", "disputed"] = "ratings",
+    leader_gold: int | None = None,
+    show: Literal["ratings", "random-gold", "disputed", "leader-gold"] = "ratings",
     out: Path | None = None,
     seed: int = 0,
     quiet: bool = False,
@@ -167,8 +170,10 @@ def plan_next(
         random_gold: How many random items to suggest for gold. The default brings the fit's random
             gold up to 100 items, or to a fifth of all if that is less.
         disputed: How many disputed items to suggest for gold.
-        show: Which of the three tables to print.
-        out: A folder for all three, as next_ratings.csv, random_gold.csv and disputed.csv.
+        leader_gold: With groups, how many items to suggest whose gold would best separate the
+            leaders. The default is 30.
+        show: Which of the tables to print.
+        out: A folder for all: next_ratings.csv, random_gold.csv, disputed.csv and leader_gold.csv.
         seed: The same seed gives the same plan.
         quiet: Show no explanation. Warnings still appear.
     """
@@ -184,12 +189,15 @@ def plan_next(
         per_rater=per_rater,
         random_gold=random_gold,
         disputed=disputed,
+        leader_gold=leader_gold,
         seed=seed,
     )
+    if (shown := getattr(plan, show.replace("-", "_"))) is None:
+        raise InputError("The fit has no groups, and so no leaders. Fit again with --group.")
     if folder:
         sizes = {name: len(table) for name, table in plan._asdict().items()}
-        folder.write(plan, {**sizes, "per_rater": per_rater, "seed": seed})
-    sys.stdout.buffer.write(to_csv(getattr(plan, show.replace("-", "_"))).encode())
+        folder.write([*plan, plan.leader_gold], {**sizes, "per_rater": per_rater, "seed": seed})
+    sys.stdout.buffer.write(to_csv(shown).encode())
     sys.stdout.flush()
     if not quiet:
         forecast = describe_forecast(result._fit.posterior.findings)
@@ -218,14 +226,48 @@ def abstain(
         out: A folder for accepted.csv and review.csv.
     """
     from dicast._api.folders import TableFolder
+    from dicast._api.loading import of_classes
 
     folder = TableFolder(out, "abstention").checked([truth] if truth else []) if out else None
-    split = dicast.load(stored).abstain(accuracy, truth=truth, encoding=encoding)
+    result = of_classes(dicast.load(stored), "Abstaining")
+    split = result.abstain(accuracy, truth=truth, encoding=encoding)
     if folder:
         sizes = {"accepted": len(split.accepted), "review": len(split.review)}
         bound = {"guaranteed": split.guaranteed, "gold_needed": split.gold_needed}
         folder.write(split[:2], {"accuracy": accuracy} | split._asdict() | sizes | bound)
     print(text.describe_abstention(split, accuracy, on_gold=truth is None))
+
+
+def check(
+    stored: Annotated[Path, Parameter(name="DIR")],
+    /,
+    *,
+    class_: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
+    where: list[str] | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+    better_than: list[str] | None = None,
+) -> bool:
+    """Gate on a stored fit: exit with 0 if the 90% interval bears a claim out, and else with 3.
+
+    Args:
+        stored: The folder that fit, score or rank wrote, or its fit.nc.
+        class_: The class whose share is claimed. It may be left out if one plainly means success.
+        where: The group that the claim is about, as COLUMN=VALUE. It may be repeated for other
+            columns. The default is all items.
+        at_least: Claims that the share or the score is at least this.
+        at_most: Claims that it is at most this.
+        better_than: Claims that it is higher than in this group, given as COLUMN=VALUE.
+    """
+    from dicast._api.loading import of_classes
+
+    result = dicast.load(stored)
+    own = {} if class_ is None else {"class_": class_}
+    if own:
+        of_classes(result, "--class")
+    claim = {"where": where, "at_least": at_least, "at_most": at_most, "better_than": better_than}
+    print(verdict := result.check(**own, **claim))
+    return bool(verdict)
 
 
 def compare(
@@ -308,7 +350,7 @@ def simulate(
         print(f"Wrote {counted(len(made.ratings), 'rating')} and their truth to {out}")
 
 
-_COMMANDS: list[Any] = [demo, fit, predict, plan_next, abstain, compare, simulate]
+_COMMANDS: list[Any] = [demo, fit, check, predict, plan_next, abstain, compare, simulate]
 for place, command in enumerate(_COMMANDS):
     app.command(command, name=command.__name__.removeprefix("plan_"), sort_key=place)
 app.command(gp.app, name="gp")

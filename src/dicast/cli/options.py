@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from dicast._io.options import Layout, listed
+from dicast._io.options import Layout, Repeats, listed
 from dicast._utils.errors import InputError
 
 if TYPE_CHECKING:
     from dicast._api.inputs import Inputs
     from dicast._engine.run import Run
 
-Repeats = Literal["dedupe", "keep", "first", "last"]
 Format = Literal["csv", "parquet", "xlsx"]
 Where = Annotated[
     Layout, Parameter(name="*", group="Layout of the input", allow_leading_hyphen=True)
@@ -24,6 +23,7 @@ Where = Annotated[
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 OptionalInput = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 """These may be `-`, for standard input."""
+Columns = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 DETECTED = Layout()
 
 
@@ -36,6 +36,8 @@ class Known:
         gold: A file with the true labels of a random sample of items, as item and label.
         selected_gold: The same for items that were picked, such as control tasks or disputes.
         features: A table of numbers by item, or a .npy array, so that similar items share evidence.
+        group: A column that divides the items into groups, such as the system that wrote each. It
+            is in the ratings or the item table, and may be repeated.
         item_table: A table with a row for each item, and further columns that describe it.
         classes: All the classes in order, unused ones too, as A,B,C.
         ordinal: The classes are grades, in numeric order or that of --classes.
@@ -47,6 +49,7 @@ class Known:
     gold: OptionalInput = None
     selected_gold: OptionalInput = None
     features: OptionalInput = None
+    group: Columns = None
     item_table: OptionalInput = None
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     ordinal: bool = False

@@ -1,22 +1,20 @@
 """What the commands print."""
 
 import sys
-import textwrap
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dicast._utils.errors import counted, quoted
 from dicast._utils.percent import percent, percent_range
+from dicast.cli.boards import aligned, describe_standings, wrap
 
 if TYPE_CHECKING:
     from dicast._api.decisions import Abstention, Plan
     from dicast._api.folders import ResultFolder
-    from dicast._data.report import Verdict
+    from dicast._data.report import Standings, Verdict
 
 _MOST_SHOWN, _MOST_NAMED = 8, 10
-_wrap = partial(textwrap.fill, width=100, break_on_hyphens=False)
 _FLAGS = {
     "constant": "Ignored, for always giving one answer",
     "inverted": "Read the other way round, for swapping the classes",
@@ -28,7 +26,10 @@ def warn(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def describe_fit(
-    summary: Mapping[str, Any], verdict: "Verdict", folder: "ResultFolder | None"
+    summary: Mapping[str, Any],
+    verdict: "Verdict",
+    standings: "Standings | None",
+    folder: "ResultFolder | None",
 ) -> str:
     counts = summary["counts"]
     cards = [
@@ -44,7 +45,8 @@ def describe_fit(
         f"{counted(counts['items'], 'item')} by {counted(counts['raters'], 'rater')}, "
         f"in {counted(counts['classes'], 'class')}.",
         "",
-        *(_wrap(card, subsequent_indent="  ") for card in cards),
+        *(describe_standings(standings) if standings else ()),
+        *(wrap(card, subsequent_indent="  ") for card in cards),
         "",
     ]
     if len(shares := summary["class_shares"]) <= _MOST_SHOWN:
@@ -131,8 +133,7 @@ def describe_comparison(rows: Sequence[Mapping[str, Any]]) -> str:
         ]
         for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    lines = aligned(table)
     notes = [
         "In brackets are standard errors. Behind is the gap to the first model in the score that",
         "ranks them; one under two standard errors may be chance. Seconds are for one fit.",
@@ -178,7 +179,7 @@ def describe_abstention(split: "Abstention", accuracy: float, *, on_gold: bool) 
         items = counted(split.checked, "gold item" if on_gold else "item")
         which = "that also set the threshold" if on_gold else "with a known label"
         lines.append(f"Realised: {_tenths(split.realised)}, on {items} {which}.")
-    return "\n".join(map(_wrap, lines))
+    return "\n".join(map(wrap, lines))
 
 
 def _tenths(share: float) -> str:
@@ -200,8 +201,9 @@ def describe_plan(plan: "Plan", forecast: str, out: Path | None) -> str:
     for table, kind, use in (
         (plan.random_gold, "random", "to calibrate the fit through --gold"),
         (plan.disputed, "disputed", "to settle them through --selected-gold"),
+        (plan.leader_gold, "more", "to separate the leading groups through --gold"),
     ):
-        if len(table):
+        if table is not None and len(table):
             lines.append(
                 f"Find the true label of {counted(len(table), f'{kind} item')}, {use}: "
                 f"{quoted(table['item'], _MOST_NAMED)}"
@@ -210,9 +212,9 @@ def describe_plan(plan: "Plan", forecast: str, out: Path | None) -> str:
         lines.append("The random items are shuffled, so the first few are a random sample too.")
     if forecast:
         lines.append(f"{forecast} --random-gold N lists that many.")
-    lines = [_wrap(line) for line in lines]
+    lines = [wrap(line) for line in lines]
     if out is not None:
         lines.append(f"The tables are in {out}")
     elif len(plan.random_gold) or len(plan.disputed):
-        lines.append("--show random-gold or --show disputed prints a whole list; --out writes all.")
+        lines.append("--show prints one of these lists in full, and --out writes them all.")
     return "\n".join(lines) or "There is nothing to ask for."

@@ -8,8 +8,8 @@ from dicast._data.ratings import BaseRatings, PartitionedRatings, Ratings
 from dicast._engine.run import Run
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import quoted
-from dicast._utils.partitions import map_partitions
 from dicast.models._base.model import Model, PartitionedModel
+from dicast.models._base.overlap import has_overlap
 from dicast.models._priors.label_prior import has_gp, learns_from_features
 from dicast.models.majority import Majority
 
@@ -75,15 +75,6 @@ def nothing_to_compare(ratings: PartitionedRatings, model: Model | None = None) 
         unchecked = "so only the features check the labels, and their confidence is rough."
     if len(ratings.raters) == 1:
         return f"There is only one rater, {unchecked}"
-    if not any(map_partitions(_has_overlap, ratings.partitions)):
+    if not has_overlap(ratings):
         return f"No item has more than one rater, {unchecked}"
     return None
-
-
-def _has_overlap(partition: Ratings) -> bool:
-    return bool(
-        (
-            (partition.item[1:] == partition.item[:-1])
-            & (partition.rater[1:] != partition.rater[:-1])
-        ).any()
-    )

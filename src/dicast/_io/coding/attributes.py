@@ -158,3 +158,27 @@ def _refuse_conflicts(raw: RawTable, answers: Answers, texts: Texts, item: Codes
             f"({quoted(answers.items[at] for at in twice)}), and an item cannot be in two groups. "
             "Keep one row for each item."
         )
+
+
+def attach_groups(answers: AnyAnswers, names: Sequence[str], source: str) -> AnyAnswers:
+    """Group the items by the attributes that the `names` select. Every item needs a value."""
+    attributes, chosen = answers.attribute_codes(), []
+    known = list(attributes)
+    for name in names:
+        if not (places := columns.find(known, name)):
+            others = f" The further columns are {quoted(known, 30)}." if known else ""
+            raise InputError(
+                f"Neither {source} nor an item table has a column {name!r} with a value for each "
+                f"item, which {option('group')} asks for.{others} Add it, or give a table that has "
+                f"it with {option('item_table')}."
+            )
+        chosen += [known[at] for at in places]
+    for name in chosen:
+        if len(lacking := np.flatnonzero(attributes[name][1] == UNKNOWN)):
+            raise InputError(
+                f"{counted(len(lacking), 'item')} of {len(answers.items):,} "
+                f"({quoted((answers.items[int(at)] for at in lacking), 3)}) "
+                f"{'has' if len(lacking) == 1 else 'have'} no {name!r}. Give every item a group, "
+                "if only one called 'other'."
+            )
+    return replace(answers, grouped_by=list(dict.fromkeys(chosen)))

@@ -4,11 +4,12 @@ import ctypes
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
+from dicast._data.answers import Answers
 from dicast._data.columns import ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.ratings import BLOCK_SIZE, Ratings
 from dicast._io import matching
@@ -16,13 +17,13 @@ from dicast._io.coding.attributes import item_texts, with_row_attributes
 from dicast._io.columns import PROBABILITY
 from dicast._io.layouts.missing import ABSTENTION_HINT, warn_of_abstentions, warn_of_markers
 from dicast._io.matching import Distinct
+from dicast._io.options import Repeats
 from dicast._io.tables import Kind, Table, Warn, as_text, is_blank, may_be_blank, restore
 from dicast._utils import limits
 from dicast._utils.arrays import Codes, Integers, Singles
 from dicast._utils.errors import InputError, counted, quoted, require_choice
 from dicast._utils.partitions import map_partitions, using_threads
 
-Repeats = Literal["dedupe", "keep", "first", "last"]
 Blanks = Mapping[str, tuple[int, int]]
 """For each role that some rows lack, how many do, and the first one's `row`."""
 
@@ -35,41 +36,54 @@ def code_ratings(
     table: Table, warn: Warn, classes: Sequence[Name] | None, repeats: Repeats | None
 ) -> Ratings:
     """Encode the table's rows. If `classes` are given, any other label is an error."""
-    if repeats is not None:
-        require_choice("repeats", repeats, get_args(Repeats))
     table = with_likeliest(table)
-    rows = complete_rows(table, warn)
-    with using_threads(min(pl.thread_pool_size(), 1 + len(rows) // BLOCK_SIZE)):
-        ids, rater_ids, labels = map_partitions(
-            Distinct.of, [rows[role] for role in ("item", "rater", "label")]
-        )
-    item_codes, items = matching.code_distinct_ids(ids.texts)
-    rater_codes, raters = matching.code_distinct_ids(rater_ids.texts)
+    table = table._replace(columns=complete_rows(table, warn))
+    ids, rater_ids, labels = distinct_columns(table, ("item", "rater", "label"))
     class_texts, kind = choose_classes(table, labels.texts, labels.counts(), classes, warn)
     answer = matching.find_labels(labels.texts, class_texts)[labels.code]
     if (answer < 0).any():
-        raise undeclared(table, rows, answer, class_texts)
+        raise undeclared(table, table.columns, answer, class_texts)
     class_names = restore(class_texts, kind)
-    check_size(table.source, len(items), len(class_names))
-    soft = soft_ratings(table._replace(columns=rows), answer, [str(name) for name in class_names])
-    coded = RatingColumns(item_codes[ids.code], rater_codes[rater_ids.code], answer, soft)
+    answers, item, rater = code_answers(table, ids, rater_ids)
     del ids, rater_ids, labels
-    kept, repeated = resolve_repeats(coded, (len(items), len(raters), len(class_names)), repeats)
-    warn_of_repeats(repeated, items, raters, warn)
+    check_size(table.source, len(answers.items), len(class_names))
+    soft = soft_ratings(table, answer, [str(name) for name in class_names])
+    kept = counted_rows(answers, RatingColumns(item, rater, answer, soft), repeats, warn)
+    del item, rater, answer, soft
+    release_memory(len(table.columns))
+    return Ratings(**answers.fields(), by_rating=kept, classes=class_names)
+
+
+def distinct_columns(table: Table, roles: Sequence[str]) -> Sequence[Distinct]:
+    with using_threads(min(pl.thread_pool_size(), 1 + len(table.columns) // BLOCK_SIZE)):
+        return map_partitions(Distinct.of, [table.columns[role] for role in roles])
+
+
+def code_answers(table: Table, ids: Distinct, rater_ids: Distinct) -> tuple[Answers, Codes, Codes]:
+    """The items and the raters of a table without blanks, and each row's item and rater."""
+    item_codes, items = matching.code_distinct_ids(ids.texts)
+    rater_codes, raters = matching.code_distinct_ids(rater_ids.texts)
+    item = item_codes[ids.code]
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
-    texts = item_texts(rows, coded.item, len(items))
     by_item = ItemColumns.named(restore(items, table.kinds["item"]), item_codes)
-    ratings = Ratings(
-        by_rating=kept,
-        by_item=replace(by_item, text=texts),
+    answers = Answers(
+        by_item=replace(by_item, text=item_texts(table.columns, item, len(items))),
         by_rater=RaterColumns(restore(raters, table.kinds["rater"])),
-        classes=class_names,
     )
-    ratings = with_row_attributes(ratings, table._replace(columns=rows), coded.item)
-    del coded
-    release_memory(len(rows))
-    return ratings
+    return with_row_attributes(answers, table, item), item, rater_codes[rater_ids.code]
+
+
+def counted_rows(
+    answers: Answers, rows: RatingColumns, repeats: Repeats | None, warn: Warn
+) -> RatingColumns:
+    """The `rows` that count, sorted. Any repeats that the user has not ruled on get a warning."""
+    if repeats is not None:
+        require_choice("repeats", repeats, get_args(Repeats))
+    shape = len(answers.items), len(answers.raters), int(rows.answer.max()) + 1
+    kept, repeated = resolve_repeats(rows, shape, repeats)
+    warn_of_repeats(repeated, answers.items, answers.raters, warn)
+    return kept
 
 
 def check_size(source: str, items: int, classes: int) -> None:

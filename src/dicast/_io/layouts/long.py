@@ -26,6 +26,8 @@ _QUESTION = "question aspect criterion criteria dimension"
 def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
     """The columns that the user or the header names for each role. A role may have several."""
     asked = {role: getattr(layout, role) for role in roles}
+    if layout.keep.numbers:
+        roles = {**roles, "label": (*columns.SCORE, *roles["label"])}
     if asked["label"] is None and layout.question and _question_column(raw, {}) is None:
         asked["label"] = layout.question
     given = {

@@ -10,6 +10,7 @@ from dicast._data.columns import Name
 from dicast._io import columns
 from dicast._io.layouts import long
 from dicast._io.layouts.missing import MARKERS, without_markers
+from dicast._io.layouts.numbers import score_columns
 from dicast._io.matching import label_key
 from dicast._io.options import Layout, option
 from dicast._io.tables import RawTable, Table, Warn, as_text, common_kind, integer_or_text, is_blank
@@ -40,8 +41,10 @@ def read_wide(
         raters = columns.require(raw.header, layout.raters, "raters", raw.source)
         raters = [at for at in raters if layout.item is None or at not in keys]
         keys = [at for at in keys if at not in raters]
+    elif layout.keep.numbers:
+        raters = score_columns(raw, _eligible(raw, keys, layout), has_key=bool(keys))
     else:
-        raters = _rater_columns(raw, keys, long.group_columns(raw, layout), forced=forced)
+        raters = _rater_columns(raw, keys, layout, forced=forced)
     others = [at for at in named.get("rater", []) if at not in raters]
     transposed = not keys and len(others) == 1 and layout.raters is None
     if not raters or (others and not (transposed or forced)):
@@ -106,15 +109,19 @@ def looks_wide(raw: RawTable, found: long.Places) -> bool:
     return len(sampled) == 2 and sampled[0].keys() == sampled[1].keys()
 
 
-def _rater_columns(raw: RawTable, keys: list[int], groups: list[int], *, forced: bool) -> list[int]:
-    """The columns that share their values, as raters of one question do."""
-    eligible = [
+def _eligible(raw: RawTable, keys: list[int], layout: Layout) -> list[int]:
+    """The columns whose names do not rule out that they are raters."""
+    return [
         at
-        for at in long.spare_columns(raw, {"item": keys, "group": groups})
+        for at in long.spare_columns(raw, {"item": keys, "group": long.group_columns(raw, layout)})
         if not columns.is_called(raw.header[at], _NOT_RATERS)
         and not re.fullmatch(r"Unnamed: \d+", raw.header[at])
     ]
-    sampled = _label_counts(raw, eligible)
+
+
+def _rater_columns(raw: RawTable, keys: list[int], layout: Layout, *, forced: bool) -> list[int]:
+    """The columns that share their values, as raters of one question do."""
+    sampled = _label_counts(raw, _eligible(raw, keys, layout))
     if not keys and sampled.get(0) and len(sampled) > 2:
         # In a short table, ids such as 1, 2, 3 pass for grades. No rater's are all different.
         first, *others = sampled.values()

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dicast._data.findings import DependenceSummary, ModelFindings
+from dicast._data.groups import Grouping
 from dicast._data.posterior import (
     Estimate,
     LabelProbabilities,
@@ -19,13 +20,15 @@ from dicast._utils.arrays import Floats
 from dicast.models._priors.label_prior import learns_from_features
 from dicast.models.auto import storage
 from dicast.models.auto.gold import learn_from_gold
+from dicast.models.auto.group_statements import with_groups
+from dicast.models.auto.groups import GroupTerms
 from dicast.models.auto.matrices import Likelihood, MatrixFit
 from dicast.models.auto.process import learn_from_features
 from dicast.models.auto.raters import RatersFit, copy_warnings, fit_raters, flags
 from dicast.models.auto.regression import Constants
 from dicast.models.auto.statements import draw_statements
 
-_GOLD, _TRUTHS = (2, 0), (3, 0)  # the keys of random streams
+_GOLD, _TRUTHS, _GROUPS = (2, 0), (3, 0), (3, 1)  # the keys of random streams
 _NO_LABELS = LabelProbabilities(np.empty((0, 0), np.int32), np.empty((0, 0)))
 
 NO_GOLD = (
@@ -77,12 +80,21 @@ def _label(
 ) -> Posterior:
     say = raters.say()
     classifier = raters.classifier(constants, likelihood, say)
-    learned = learn_from_gold(ratings, raters, classifier, constants, factors, run.stream(*_GOLD))
+    grouping = Grouping.of(ratings)
+    terms = (
+        None if grouping is None else GroupTerms.of(grouping, ratings, raters.blocks, classifier)
+    )
+    learned = learn_from_gold(
+        ratings, raters, classifier, constants, factors, terms, run.stream(*_GOLD)
+    )
     own_say = raters.weights_in_typical(say)
     parts = [None] * len(raters.blocks) if factors is None else ratings.split_items(factors)
+    group = None if grouping is None else grouping.group
     said = draw_statements(
-        ratings, raters.blocks, learned.classifier, parts, own_say, run.stream(*_TRUTHS)
+        ratings, raters.blocks, learned.classifier, parts, own_say, group, run.stream(*_TRUTHS)
     )
+    if grouping is not None:
+        posterior = with_groups(posterior, ratings, grouping, said.truths, run.stream(*_GROUPS))
 
     dependence, per_item = raters.dependence, classifier.consensus.rater_scale**-2
     summary = DependenceSummary(
@@ -115,6 +127,7 @@ def _label(
         confusions=said.confusions,
         class_shares=said.class_shares,
         parameters={**posterior.parameters, **stored},
+        grades=said.grades,
         gold_check=learned.check,
         findings=findings,
         warnings=copy_warnings(flagged) + learned.warnings,

@@ -15,6 +15,7 @@ from dicast._utils.errors import counted, quoted
 from dicast._utils.numerics.special import softmax
 from dicast.models.auto import laplace, storage
 from dicast.models.auto.answers import Answers, columns_of
+from dicast.models.auto.groups import Given, GroupTerms
 from dicast.models.auto.raters import RatersFit
 from dicast.models.auto.regression import DRAWS, Classifier, Constants, Prior, coefficient_counts
 
@@ -49,22 +50,43 @@ def learn_from_gold(
     classifier: Classifier,
     constants: Constants,
     factors: Floats | None,
+    terms: GroupTerms | None,
     rng: Generator,
 ) -> Learned:
     """The classifier with its coefficients, its check on left-out gold, and the worth of more."""
     _, count, classes = raters.weighted.shape
     sizes = coefficient_counts(classes, min(count, _FITTED_RATERS))
     columns = FEW + 1 if classifier.sparse else classes
-    most = max(_DESIGN_ENTRIES // int(sizes.sum() * columns), _LEAST_GOLD)
+    width = int(sizes.sum()) + (terms.size if terms else 0)
+    most = max(_DESIGN_ENTRIES // (width * columns), _LEAST_GOLD)
     chosen = np.sort(rng.permutation(ratings.random_gold)[:most])
-    known = raters.weighted.take_items(chosen).with_item_columns(gold=ratings.gold[chosen])
-    order = np.argsort(-known.per_rater, kind="stable")
+    order = np.argsort(-raters.weighted.take_items(chosen).per_rater, kind="stable")
     fitted = order[: sizes[-1]]
-    gold, _ = sample_of(known, classifier, None if factors is None else factors[chosen], fitted)
-    prior = constants.prior(raters.dependence, classes, len(fitted))
-    prior = prior.with_experts(len(fitted), classifier.consensus.rater_scale)
+
+    def sample_at(items: Integers) -> tuple[laplace.Sample, Floats]:
+        few = raters.weighted.take_items(items).with_item_columns(gold=ratings.gold[items])
+        return sample_of(few, classifier, None if factors is None else factors[items], fitted)
+
+    def with_terms(sample: laplace.Sample, items: Integers) -> laplace.Sample:
+        return sample if terms is None else terms.extend(sample, items)
+
+    gold = with_terms(sample_at(chosen)[0], chosen)
+    usual = constants.prior(raters.dependence, classes, len(fitted))
+    prior = usual.with_experts(len(fitted), classifier.consensus.rater_scale)
+    if terms is not None:
+        prior, bias = terms.prior(prior, len(usual.weights), gold, chosen)
     posterior = laplace.Mixture.given(gold, prior)
-    classifier = _with_coefficients(classifier, prior, posterior, order, len(fitted), rng)
+    draws, component = posterior.draw(DRAWS, rng)
+    own, size = draws[:, : sizes.sum()], int(sizes.sum())
+    sd = prior.sds[component, size - len(fitted) : size].min(axis=1, keepdims=True)  # of no expert
+    classifier = _with_coefficients(classifier, own, sd, order, len(fitted), rng)
+    if terms is not None:
+        shifts = terms.shifts(draws[:, size:], bias[component], rng)
+        for items in terms.further_gold(ratings.random_gold, chosen):
+            logits = sample_at(items)[0].logits(own).transpose(1, 2, 0)
+            given = Given(items, ratings.gold[items], logits)
+            terms.redraw(shifts, given, draws[:, size:], bias[component], rng)
+        classifier = classifier._replace(shifts=shifts)
 
     shuffled = gold.take(rng.permutation(len(chosen)))
     left_out = laplace.left_out_probabilities(shuffled, prior, posterior, rng)
@@ -73,27 +95,24 @@ def learn_from_gold(
     unknown, forecast = np.flatnonzero(ratings.gold == UNKNOWN), []
     if len(unknown):
         some = np.sort(rng.choice(unknown, min(len(unknown), _FORECAST_ITEMS, most), replace=False))
-        own = None if factors is None else factors[some]
-        sample, votes = sample_of(raters.weighted.take_items(some), classifier, own, fitted)
-        forecast = laplace.forecast(sample, votes, posterior, len(unknown), rng)
+        sample, votes = sample_at(some)
+        forecast = laplace.forecast(with_terms(sample, some), votes, posterior, len(unknown), rng)
     names = [ratings.items[item] for item in chosen]
     return Learned(classifier, check, forecast, _gold_warnings(gold, prior, names, rng))
 
 
 def _with_coefficients(
     classifier: Classifier,
-    prior: Prior,
-    posterior: laplace.Mixture,
+    draws: Floats,
+    sd: Floats,
     raters: Integers,
     fitted: int,
     rng: Generator,
 ) -> Classifier:
-    """The posterior has the coefficients of the first `fitted` of the `raters`, and those last."""
-    draws, component = posterior.draw(DRAWS, rng)
+    """The `draws` end with the first `fitted` of the `raters`. The others have each draw's `sd`."""
     size, others = draws.shape[1], np.sort(raters[fitted:])
     shared = min(len(others), _OTHER_COEFFICIENTS)
     noise = rng.standard_normal((DRAWS // 2, shared + storage.UNSEEN_COEFFICIENTS))
-    sd = prior.sds[component, size - fitted :].min(axis=1, keepdims=True)  # of one who is no expert
     draws = np.hstack([draws, sd * np.concatenate([noise, -noise])]).astype(np.float32)  # as stored
     row = np.empty(len(raters), np.int32)
     row[raters[:fitted]] = np.arange(size - fitted, size)

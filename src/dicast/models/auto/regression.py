@@ -135,6 +135,7 @@ class Classifier(NamedTuple):
     rater_row: Codes  # rater: the row of their coefficient
     ordered: bool
     sparse: bool
+    shifts: Floats = np.empty((0, 0, 0))  # group x class x draw; a stored fit does not keep them
 
     def predictors(self, answers: Answers, factors: Floats | None = None) -> Predictors:
         """`factors` are what the items' features say, if they have any."""
@@ -159,11 +160,16 @@ class Classifier(NamedTuple):
         factors: Floats | None,
         rng: Generator | None = None,
         truths: np.ndarray | None = None,
+        group: Codes | None = None,
     ) -> Floats:
-        """Item x column: the mean over the draws. `truths` (item x draw) gets a class from each."""
+        """Item x column: the mean over the draws. `truths` (item x draw) gets a class from each.
+
+        Each item's `group` is needed to apply the `shifts`.
+        """
         predictors, mean = self.predictors(answers, factors), np.zeros_like(answers.votes)
         swaps = self.coefficients[SLOPES : coefficient_counts(len(self.likelihood.shares), 0).sum()]
-        theta = _Coefficients(self.coefficients, swaps, self.rater_row)
+        group = np.empty(0, np.int32) if group is None else group
+        theta = _Coefficients(self.coefficients, swaps, self.rater_row, self.shifts, group)
         weighted = answers._replace(weight=answers.weight * self.consensus.rater_scale)
         truths = np.empty((0, 0), np.uint8) if truths is None else truths
         logits = np.empty((mean.shape[1] + 1, self.coefficients.shape[1]))
@@ -193,6 +199,8 @@ class _Coefficients(NamedTuple):
     rows: Floats  # coefficient x draw
     swaps: Floats  # those rows alone, by answer and then true class
     rater_row: Codes
+    shifts: Floats
+    group: Codes  # of each item, or empty
 
 
 @compiled
@@ -218,6 +226,8 @@ def _average(
         for column in range(columns):
             own, vote = logits[column], predictors.vote[item]
             _add(own, -vote[column], logits, columns)
+            if len(theta.group):
+                _add(own, 1.0, theta.shifts[theta.group[item]], column)
             for slope in range(SLOPES):
                 _add(own, predictors.slopes[item, column, slope], theta.rows, slope)
             if len(theta.swaps) == columns**2:

@@ -6,6 +6,7 @@ through the whole set, and not only for chance in single items. Estimates are po
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from numpy.random import Generator
 
 from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
-from dicast._data.posterior import FEW, INTERVAL, Estimate, LabelProbabilities
+from dicast._data.posterior import FEW, INTERVAL, Estimate, GradeErrors, LabelProbabilities
 from dicast._data.ratings import PartitionedRatings, Ratings, with_gold
 from dicast._data.report import SETTLED
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.compile import compiled
 from dicast._utils.numerics.special import normalised
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
+from dicast.models._base.grades import grade_errors, grade_values
 from dicast.models.auto.answers import Answers, columns_of
 from dicast.models.auto.pairs import seeds_for
 from dicast.models.auto.regression import DRAWS, Classifier
@@ -38,6 +40,8 @@ class Statements(NamedTuple):
     class_shares: Estimate
     typical_accuracy: Interval
     wrong: list[Interval]  # of all labels, of the settled ones, and of the others
+    grades: GradeErrors | None  # if the classes are grades
+    truths: Sequence[np.ndarray]  # each partition's item x draw, kept where the partitions are
 
 
 class _Truths(NamedTuple):
@@ -53,20 +57,25 @@ def draw_statements(
     classifier: Classifier,
     factors: Sequence[Floats | None],
     say: Floats,
+    group: Codes | None,
     rng: Generator,
 ) -> Statements:
     """`ratings` are the user's own, and `say` is each rater's weight in the typical rater."""
     items, raters, classes = ratings.shape
     work = partial(_draw_partition, classifier, ratings.per_class)
-    found = map_partitions(work, ratings.partitions, blocks, factors, seeds_for(ratings, rng))
+    groups = [None] * len(blocks) if group is None else ratings.split_items(group)
+    seeds = seeds_for(ratings, rng)
+    found = map_partitions(work, ratings.partitions, blocks, factors, groups, seeds)
     truths, summaries = unzip(found)
     labels, tallies = unzip(summaries)
     class_counts, wrong = reduce_partitions(tallies)
 
-    confusions = None
+    confusions, grades = None, None
     if raters * classes**2 <= _MOST_ENTRIES and not classifier.sparse:
         counts = _count(ratings, truths, (raters, classes, classes))
         right, confusions = np.einsum("mkks->ms", counts), _confusions(counts, rng)
+        if ratings.ordered:
+            grades = grade_errors(counts, grade_values(ratings.classes), rng.spawn(1)[0])
     else:
         right = _count(ratings, truths, (raters, 1, 1))[:, 0, 0]
     rated = ratings.per_rater[:, None]
@@ -85,6 +94,8 @@ def draw_statements(
         _summing_to_one(_quantiles(class_counts / items)),
         Interval(*_quantiles(typical).tolist()),
         [Interval(*_quantiles(draws).tolist()) for draws in (wrong.sum(axis=0), *wrong)],
+        grades,
+        map_partitions(attrgetter("column"), truths),
     )
 
 
@@ -116,12 +127,14 @@ def _draw_partition(
     partition: Ratings,
     answers: Answers,
     factors: Floats | None,
+    group: Codes | None,
     seed: int,
 ) -> tuple[_Truths, tuple[LabelProbabilities, tuple[Floats, Integers]]]:
     """The draws; the labels; and in each draw the count of each class and of the wrong labels."""
     items, _, classes = partition.shape
     column = np.empty((items, DRAWS), np.uint8 if answers.votes.shape[1] < 256 else np.uint16)
-    probabilities = classifier.probabilities(answers, factors, np.random.default_rng(seed), column)
+    rng = np.random.default_rng(seed)
+    probabilities = classifier.probabilities(answers, factors, rng, column, group)
     candidates, known = answers.candidates.copy(), np.flatnonzero(partition.gold != UNKNOWN)
     gold = columns_of(candidates, np.arange(items), partition.gold)
     if candidates.shape[1]:
@@ -175,12 +188,12 @@ def _count_partition(
         answer = np.where(
             (answer == FEW) & bool(truths.candidates.shape[1]), np.int32(UNKNOWN), answer
         )
-    _count_answers(partition.item, partition.rater, answer, truths.column, first, counts)
+    count_answers(partition.item, partition.rater, answer, truths.column, first, counts)
     return counts
 
 
 @compiled
-def _count_answers(
+def count_answers(
     item: Codes, rater: Codes, answer: Codes, truth: np.ndarray, first: int, counts: Codes
 ) -> None:
     for row in range(len(item)):

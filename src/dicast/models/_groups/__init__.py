@@ -1,0 +1,1 @@
+"""What the models of classes and of scores share in their treatment of groups of items."""
