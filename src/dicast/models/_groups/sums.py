@@ -28,7 +28,8 @@ class GroupSums(NamedTuple):
 
     @classmethod
     def zeros(cls, groups: int, measures: int, draws: int) -> "GroupSums":
-        return cls(*np.zeros((2, groups, measures, draws)), np.zeros((groups, 1, draws)))
+        plain = np.zeros((groups, measures, draws))
+        return cls(plain, plain.copy(), np.zeros((groups, 1, draws)))
 
     def add_classes(self, labels: np.ndarray, group: Codes, question: Codes, seed: int) -> None:
         """`labels` is item x draw."""
