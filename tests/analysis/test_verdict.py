@@ -91,7 +91,7 @@ def around(middle, margin):
 
 
 def printed(result):
-    return " ".join(text.describe_fit(result.summary, result._verdict, None).split())
+    return " ".join(" ".join(text.describe_fit(result.summary, result._verdict, None)).split())
 
 
 def test_a_rater_is_behind_by_the_difference_however_unsure_the_level():

@@ -26,6 +26,7 @@ _OTHER_TABLES = {
     "prediction": ("labels",),
     "abstention": ("accepted", "review"),
     "plan": ("next_ratings", "random_gold", "disputed", "leader_gold"),
+    "next": ("next",),
     "comparison": ("comparison",),
     "simulation": ("ratings", "truth", "planted_features"),
 }

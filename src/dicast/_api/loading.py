@@ -6,8 +6,10 @@ from typing import Any
 
 from dicast._api.folders import FIT_FILE
 from dicast._api.result import Result
+from dicast._api.score_result import ScoreResult
 from dicast._io import storage
 from dicast._io.stored_parts import KIND
+from dicast._io.stored_scores import SCORES, StoredScores
 from dicast._utils.errors import InputError
 
 
@@ -31,7 +33,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _READERS[file.attrs.get(KIND)](file)
 
 
-_READERS: dict[str | None, Any] = {None: lambda file: Result(storage.read_contents(file))}
+_READERS: dict[str | None, Any] = {
+    None: lambda file: Result(storage.read_contents(file)),
+    SCORES: lambda file: ScoreResult(StoredScores.read(file)),
+}
 
 
 def of_classes(result: object, purpose: str) -> Result:

@@ -172,6 +172,8 @@ class ItemColumns(Columns):
     """Items are written out in ascending order of this, which is the order of the input."""
     selected: Annotated[Flags | None, Column("gold_selected", missing=False)] = None
     """Whether the item's gold was picked, and so is not part of a random sample."""
+    gold_score: Annotated[Floats | None, Column("gold_score", missing=np.nan)] = None
+    """Where the answers are scores, this is the gold."""
     guess: Annotated[Floats | None, Column(axes=("class",))] = None
     """The class probabilities at which a fit is to start."""
     text: Annotated[Sequence[str] | None, Column("item_text", missing="", partitioned=False)] = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from dicast._data.answers import Answers
 from dicast._data.columns import UNKNOWN
-from dicast._utils.arrays import Codes, Flags, Floats, Integers, Singles
+from dicast._utils.arrays import Codes, Flags, Floats, Integers
 
 _LEAST_QUESTIONS = 20  # a column with fewer values, each on many items, is a slice
 _NEARLY_ALL = 0.9
@@ -86,7 +86,7 @@ class GroupEstimates(NamedTuple):
 
     mean: Floats  # group x measure, over the group's own items
     unchecked: Floats  # the standard deviation of that, which more gold would remove
-    draws: Singles  # group x measure x draw, over all items like the group's own
+    draws: np.ndarray  # group x measure x draw, over all items like the group's own
 
 
 class RaterGroups(NamedTuple):

@@ -165,4 +165,20 @@ class Report(NamedTuple):
     optimized: bool  # whether they follow an optimizer, and not chains
 
 
-AnyReport = Report
+class EstimateRow(NamedTuple):
+    """A rater or an item in a table of estimates."""
+
+    name: Name
+    answers: int
+    figures: list[list[float]]  # each an estimate and the ends of its interval
+    note: str  # a rater's problem or an item's text; empty if there is none
+
+
+class ScoreReport(NamedTuple):
+    summary: Mapping[str, Any]
+    standings: Standings | None
+    raters: list[EstimateRow]  # empty if they cannot be judged
+    disputed: list[EstimateRow]
+
+
+AnyReport = Report | ScoreReport

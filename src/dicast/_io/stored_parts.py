@@ -142,3 +142,9 @@ def read_record(file: Any, kind: type[Record]) -> Record | None:
         return None
     arrays = {name: each[...] for name, each in file.groups[kind.__name__].variables.items()}
     return kind(**{name: x.astype(bool) if x.dtype == np.int8 else x for name, x in arrays.items()})
+
+
+def require_record(file: Any, kind: type[Record]) -> Record:
+    if (record := read_record(file, kind)) is None:
+        raise ValueError("A part of the file is missing.")
+    return record

@@ -12,7 +12,7 @@ NESTING = 100
 CLASSES = 10_000
 GROUP_MEASURES = 50_000
 """Groups x classes, or groups with scores. Each has some hundreds of draws."""
-SCORE_SIZE = 1e100
-"""The largest size of a score, so that sums of squares stay finite."""
+SCORE_SIZE = 1e30
+"""The largest size of a score, so that it fits single precision."""
 LABEL_ENTRIES = 500_000_000
 """Items x classes. A fit holds a few arrays of this size."""

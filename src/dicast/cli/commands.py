@@ -13,7 +13,7 @@ from cyclopts import App, Parameter
 import dicast
 from dicast._io.options import Repeats, listed
 from dicast._utils.errors import InputError, counted, warn
-from dicast.cli import gp, options, text
+from dicast.cli import gp, numbers, options, text
 from dicast.cli.options import Effort, Format, Input, Known, OptionalInput, Where
 
 app = App(
@@ -41,12 +41,14 @@ def demo(*, out: Path | None = None, quiet: bool = False) -> None:
     if folder:
         result._write(folder, warn)
     print("Twelve classifiers' guesses at handwritten digits. The truth is used only to score.\n")
-    print(text.describe_fit(result.summary, result._verdict, None, folder))
+    print("\n".join(text.describe_fit(result.summary, result._verdict, None)))
     scored = {result.summary["model"]: result, "majority vote": vote}
     print(f"\n{'':14} accuracy  log loss")
     for name, fitted in scored.items():
         scores = score_result(fitted, DIGITS_TRUTH)
         print(f"{name:14} {scores.accuracy:8.3f}  {scores.log_loss:8.3f}")
+    if folder:
+        options.Output(folder).say([])
 
 
 def fit(
@@ -86,23 +88,20 @@ def fit(
         quiet: Show no progress and no summary. Warnings still appear.
     """
     from dicast._api.fitting import FitOptions, run_fit
-    from dicast._api.folders import ResultFolder
+    from dicast._api.folders import CLASS_TABLES
     from dicast.models._registry import make_model
 
     paths = options.check_inputs(ratings, known.files())
     chosen = make_model(model, options.parse_settings(settings or []), paper=paper)
-    folder = ResultFolder(out, format, report=not no_report).checked(paths) if out else None
-    if out is None and format != "csv":
-        raise InputError(f"--format {format} writes files, so it needs a folder. Add --out DIR.")
+    output = options.Output.of(out, format, paths, CLASS_TABLES, report=not no_report)
     if resume and out is None and checkpoint is None:
         raise InputError("--resume needs the --out DIR or the --checkpoint of the unfinished fit.")
     run = effort.to_run(progress=not quiet)
     how = FitOptions(chosen, run, effort.scheduler, start, checkpoint=checkpoint, resume=resume)
-    result = run_fit(known.to_inputs(ratings, layout), how, folder or sys.stdout.buffer)
+    result = run_fit(known.to_inputs(ratings, layout), how, output.folder or sys.stdout.buffer)
     if not quiet:
         standings = result._groups.standings() if result._groups else None
-        described = text.describe_fit(result.summary, result._verdict, standings, folder)
-        print(described, file=sys.stdout if out else sys.stderr)
+        output.say(text.describe_fit(result.summary, result._verdict, standings))
 
 
 def predict(
@@ -162,8 +161,8 @@ def plan_next(
     """Say which items to have rated next and by whom, and which to give a gold label.
 
     Args:
-        stored: The folder that fit wrote, or its fit.nc.
-        count: How many ratings to ask for.
+        stored: The folder that fit, score or rank wrote, or its fit.nc.
+        count: How many ratings to ask for. After score it is gold items, and after rank pairs.
         raters: Who can be asked, as A,B,C. New names count as average raters. The default is all.
         per_rater: The most ratings to ask of one rater. The default is ten more than they have
             given so far, or more where the count needs it.
@@ -179,10 +178,17 @@ def plan_next(
     """
     from dicast._analysis.verdict import describe_forecast
     from dicast._api.folders import TableFolder
-    from dicast._io.writers.tables import to_csv
 
-    folder = TableFolder(out, "plan").checked() if out else None
     result = dicast.load(stored)
+    if not isinstance(result, dicast.Result):
+        if raters or per_rater or random_gold is not None or show not in ("ratings", "leader-gold"):
+            raise InputError("A fit of scores or comparisons takes only --count, --out and --seed.")
+        table = result.next(count if leader_gold is None else leader_gold, seed=seed)
+        if out:
+            TableFolder(out, "next").write([table], {"rows": len(table), "seed": seed})
+        options.print_table(table)
+        return
+    folder = TableFolder(out, "plan").checked() if out else None
     plan = result.next(
         count,
         raters=None if raters is None else listed(raters),
@@ -197,8 +203,7 @@ def plan_next(
     if folder:
         sizes = {name: len(table) for name, table in plan._asdict().items()}
         folder.write([*plan, plan.leader_gold], {**sizes, "per_rater": per_rater, "seed": seed})
-    sys.stdout.buffer.write(to_csv(shown).encode())
-    sys.stdout.flush()
+    options.print_table(shown)
     if not quiet:
         forecast = describe_forecast(result._fit.posterior.findings)
         print(text.describe_plan(plan, forecast, out), file=sys.stderr)
@@ -350,7 +355,17 @@ def simulate(
         print(f"Wrote {counted(len(made.ratings), 'rating')} and their truth to {out}")
 
 
-_COMMANDS: list[Any] = [demo, fit, check, predict, plan_next, abstain, compare, simulate]
+_COMMANDS: list[Any] = [
+    demo,
+    fit,
+    numbers.score,
+    check,
+    predict,
+    plan_next,
+    abstain,
+    compare,
+    simulate,
+]
 for place, command in enumerate(_COMMANDS):
     app.command(command, name=command.__name__.removeprefix("plan_"), sort_key=place)
 app.command(gp.app, name="gp")

@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
 from dicast._io.options import Layout, Repeats, listed
-from dicast._utils.errors import InputError
+from dicast._utils.errors import InputError, warn
 
 if TYPE_CHECKING:
+    from dicast._api.base_result import BaseResult
+    from dicast._api.folders import ResultFolder
     from dicast._api.inputs import Inputs
     from dicast._engine.run import Run
 
@@ -95,6 +98,51 @@ class Effort:
 
 
 NOTHING_KNOWN, USUAL_EFFORT = Known(), Effort()
+
+
+class Output(NamedTuple):
+    """Where a fit goes: to a folder, or else its main table to standard output."""
+
+    folder: "ResultFolder | None"
+
+    @classmethod
+    def of(
+        cls,
+        out: Path | None,
+        format: Format,
+        inputs: Sequence[Path],
+        tables: Sequence[str],
+        *,
+        report: bool,
+    ) -> "Output":
+        from dicast._api.folders import ResultFolder
+
+        if out is None and format != "csv":
+            raise InputError(
+                f"--format {format} writes files, so it needs a folder. Add --out DIR."
+            )
+        return cls(ResultFolder(out, format, report).checked(inputs, tables) if out else None)
+
+    def write(self, result: "BaseResult", table: Callable[[], Any]) -> None:
+        if self.folder:
+            result._write(self.folder, warn)
+        else:
+            print_table(table())
+
+    def say(self, lines: Iterable[str]) -> None:
+        """Print a summary where it is not in the table's way."""
+        print("\n".join(lines), file=sys.stdout if self.folder else sys.stderr)
+        if self.folder:
+            print(
+                f"Results are in {self.folder.path}{'; start with report.html' * self.folder.report}"
+            )
+
+
+def print_table(table: Any) -> None:
+    from dicast._io.writers.tables import to_csv
+
+    sys.stdout.buffer.write(to_csv(table).encode())
+    sys.stdout.flush()
 
 
 def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:

@@ -11,7 +11,6 @@ from dicast.cli.boards import aligned, describe_standings, wrap
 
 if TYPE_CHECKING:
     from dicast._api.decisions import Abstention, Plan
-    from dicast._api.folders import ResultFolder
     from dicast._data.report import Standings, Verdict
 
 _MOST_SHOWN, _MOST_NAMED = 8, 10
@@ -26,11 +25,8 @@ def warn(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def describe_fit(
-    summary: Mapping[str, Any],
-    verdict: "Verdict",
-    standings: "Standings | None",
-    folder: "ResultFolder | None",
-) -> str:
+    summary: Mapping[str, Any], verdict: "Verdict", standings: "Standings | None"
+) -> list[str]:
     counts = summary["counts"]
     cards = [
         f"Settled: {counted(verdict.settled, 'item')}. {verdict.on_settled}",
@@ -94,9 +90,7 @@ def describe_fit(
             f"The most dependent raters are {quoted(strongest['raters'])}: "
             f"{_interval(strongest, 'coupling')}"
         )
-    if folder:
-        lines.append(f"Results are in {folder.path}{'; start with report.html' * folder.report}")
-    return "\n".join(lines)
+    return lines
 
 
 def _describe_feature(feature: Mapping[str, Any]) -> str:

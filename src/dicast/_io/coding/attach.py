@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dicast._data.answers import AnyAnswers
 from dicast._data.columns import ItemColumns, Name
-from dicast._data.ratings import BaseRatings, Partitioned, Ratings
+from dicast._data.ratings import BaseRatings, Ratings
 from dicast._io import matching
 from dicast._io.columns import fits_pattern
 from dicast._io.features import Features
@@ -118,7 +119,7 @@ def _with_items(ratings: Ratings, added: pl.Series) -> Ratings:
     )
 
 
-def attach_families(ratings: Partitioned, families: Families) -> Partitioned:
+def attach_families(ratings: AnyAnswers, families: Families) -> AnyAnswers:
     """Each family lists raters. In a name that matches no rater, `*` stands for any text."""
     if isinstance(families, str) or not isinstance(families, Iterable):
         raise InputError(f"families must be a list of lists of raters, not {families!r}.")

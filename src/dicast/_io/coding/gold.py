@@ -5,7 +5,9 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
+from dicast._data.answers import Answers
 from dicast._data.columns import NO_RATINGS, UNKNOWN
 from dicast._data.ratings import BaseRatings, Partitioned, Ratings
 from dicast._io import matching
@@ -14,7 +16,7 @@ from dicast._io.detect import read_label_table
 from dicast._io.formats import frames
 from dicast._io.options import Layout
 from dicast._io.tables import Kind, Table, Warn, kind_of, restore
-from dicast._utils.arrays import Codes
+from dicast._utils.arrays import Codes, Flags
 from dicast._utils.errors import InputError, counted, quoted
 
 
@@ -56,15 +58,9 @@ def attach_gold(
     They replace earlier gold labels of the same items. `selected` gold is not a random sample.
     """
     table = known_labels(source, Layout(), None, warn)
-    rows = complete_rows(table, warn)
-    item = matching.find_ids(rows["item"], ratings.items)
-    if (item < 0).any():
-        unknown = rows["item"].filter(item < 0).unique(maintain_order=True)
-        fix = f"({quoted(unknown)}). Spell ids as the ratings do: {quoted(ratings.items, 3)}"
-        if (item < 0).all():
-            raise InputError(f"{table.source}: no {kind} item is among the rated ones {fix}")
-        warn(f"Ignored {counted(len(unknown), f'{kind} item')} that nobody rated {fix}")
-    rows, item = rows.filter(item >= 0), item[item >= 0]
+    table = table._replace(columns=complete_rows(table, warn))
+    rated, item = rated_rows(ratings, table, kind, warn)
+    rows = table.columns.filter(rated)
     classes = [str(name) for name in ratings.classes]
     label = matching.find_labels(rows["label"], classes)
     if (label < 0).any():
@@ -78,15 +74,32 @@ def attach_gold(
         label = matching.find_labels(rows["label"], [str(name) for name in ratings.classes])
     gold = ratings.gold.copy()
     gold[item] = label
-    if (conflicting := gold[item] != label).any():
-        raise InputError(
-            f"{table.source} gives different {kind} labels to the same item "
-            f"({quoted(rows['item'].filter(conflicting))}). Keep one row for each item."
-        )
+    refuse_conflicting(table, rows["item"], gold[item] != label, kind)
     earlier = ratings.by_item.selected
     chosen = np.zeros(len(gold), bool) if earlier is None else earlier.copy()
     chosen[item] = selected
     return ratings.with_item_columns(gold=gold, selected=chosen)
+
+
+def rated_rows(answers: Answers, table: Table, kind: str, warn: Warn) -> tuple[Flags, Codes]:
+    """Which rows of known labels are for items that were rated, and the codes of those items."""
+    ids = table.columns["item"]
+    item = matching.find_ids(ids, answers.items)
+    if (item < 0).any():
+        unknown = ids.filter(item < 0).unique(maintain_order=True)
+        fix = f"({quoted(unknown)}). Spell ids as the ratings do: {quoted(answers.items, 3)}"
+        if (item < 0).all():
+            raise InputError(f"{table.source}: no {kind} item is among the rated ones {fix}")
+        warn(f"Ignored {counted(len(unknown), f'{kind} item')} that nobody rated {fix}")
+    return item >= 0, item[item >= 0]
+
+
+def refuse_conflicting(table: Table, ids: pl.Series, differs: Flags, kind: str = "gold") -> None:
+    if differs.any():
+        raise InputError(
+            f"{table.source} gives different {kind} labels to the same item "
+            f"({quoted(ids.filter(differs))}). Keep one row for each item."
+        )
 
 
 def _with_classes(ratings: Partitioned, added: list[str], kind: Kind) -> Partitioned:

@@ -153,7 +153,8 @@ def choose_classes(
         raise InputError(
             f"{table.source} has {len(classes):,} different labels in {count:,} ratings, "
             f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
-            "them into classes, choose another label column, or declare the classes."
+            "them into classes, choose another label column, or declare the classes. Numbers are "
+            "for 'dicast score'."
         )
     warn_of_markers(classes, warn)
     warn_of_abstentions(labels, times, warn)

@@ -18,7 +18,8 @@ from dicast._version import VERSION
 Content = str | bytes | Callable[[Path], None]
 """A file's text or bytes, or a function that writes it."""
 _RECORDS = {
-    f"{name}.json" for name in ("summary", "prediction", "comparison", "abstention", "plan", "gp")
+    f"{name}.json"
+    for name in ("summary", "prediction", "comparison", "abstention", "plan", "next", "gp")
 }
 
 
