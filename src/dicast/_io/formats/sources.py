@@ -1,6 +1,7 @@
 """Finds the files behind a path, a folder, an archive or a stream, and unpacks them."""
 
 import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -25,11 +26,12 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _EXTENSION = re.compile(
-    r"\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods|zip)(\.(gz|bz2|xz))?$", re.I
+    r"\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods|zip|eval)(\.(gz|bz2|xz))?$", re.I
 )
 _NOT_DATA = re.compile(r"[.~_]")  # hidden files, Excel's locks, __MACOSX and _SUCCESS
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 _STEP = 2**24
+_ZSTANDARD = 93  # its number among the compression methods of zip
 
 
 class Document(NamedTuple):
@@ -111,10 +113,32 @@ def open_zip(data: bytes, source: str) -> zipfile.ZipFile:
 
 def read_member(archive: zipfile.ZipFile, name: str, source: str) -> bytes:
     try:
+        if (info := archive.getinfo(name)).compress_type == _ZSTANDARD:
+            return _read_zstandard(archive, info)
         with archive.open(name) as member:
             return b"".join(iter(partial(member.read, _STEP), b""))
     except (*_READ_ERRORS, ValueError):
         raise _damaged(source) from None
+
+
+def _read_zstandard(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
+    """Unpack no more than the declared size, however many frames the member has."""
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    packed: Any = copy.copy(info)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, info.compress_size
+    del packed.CRC  # which is that of the unpacked bytes
+    try:
+        with archive.open(packed) as member, zstd.open(member) as stream:
+            data = bytes(stream.read(info.file_size))
+    except zstd.ZstdError:
+        raise zipfile.BadZipFile from None
+    if zlib.crc32(data) != info.CRC:
+        raise zipfile.BadZipFile
+    return data
 
 
 def in_archive(archive: zipfile.ZipFile, document: Document) -> list[Document]:
