@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from dicast._data.columns import Name
-from dicast._io import columns, exports, formats
+from dicast._io import columns, exports, formats, logs
 from dicast._io.columns import ATTRIBUTE
 from dicast._io.exports import sagemaker
 from dicast._io.exports.answers import Export
@@ -44,13 +44,18 @@ def read_rating_table(
     def interpret(raw: RawTable) -> Table:
         return _long_or_wide(raw, layout, classes, lambda _: None)
 
-    batch = read_raw_tables(source, layout, partial(_is_usable, interpret), warn, rated=True)
+    is_usable, read_log = partial(_is_usable, interpret), partial(logs.read_file, layout=layout)
+    batch = read_raw_tables(source, layout, is_usable, warn, rated=True, first=read_log)
     if len(batch.raw_tables) == 1 and (array := batch.raw_tables[0].array) is not None:
         table = frames.read_array(array, missing, classes, warn)
         description = "an array: items by their row and raters by their column, both from 0"
         return table._replace(source=batch.source, description=description)
     _refuse_arrays(batch, "An array is read only on its own. Stack the arrays into one.")
-    table = _read_export(batch, layout, warn) or _interpret_batch(batch, layout, classes, warn)
+    table = (
+        logs.read_logs(batch, layout, classes, warn)
+        or _read_export(batch, layout, warn)
+        or _interpret_batch(batch, layout, classes, warn)
+    )
     rated = without_missing(table.columns, layout)
     if len(rated) < len(table.columns):
         lost = table.columns.join(rated, "item", "anti", maintain_order="left")["item"].drop_nulls()
@@ -208,11 +213,17 @@ def _concatenate(batch: Batch, tables: list[Table]) -> Table:
 
 
 def read_raw_tables(
-    source: Any, layout: Layout, is_usable: Callable[[RawTable], bool], warn: Warn, *, rated: bool
+    source: Any,
+    layout: Layout,
+    is_usable: Callable[[RawTable], bool],
+    warn: Warn,
+    *,
+    rated: bool,
+    first: formats.Reader | None = None,
 ) -> Batch:
     """Read the files of ratings if `rated`, or else those of known labels.
 
-    `is_usable` chooses among the worksheets of a workbook.
+    `is_usable` chooses among the worksheets of a workbook, and `first` is offered each file.
     """
     if not sources.is_file(source):
         raw = source if isinstance(source, RawTable) else frames.read_frame(source)
@@ -223,7 +234,7 @@ def read_raw_tables(
     def read_all(found: list[Document], *, alone: bool = False) -> Iterator[RawTable]:
         for document in found:
             try:
-                inside: list[Any] = formats.read(document, layout)
+                inside: list[Any] = formats.read(document, layout, first)
             except formats.EmptyError:
                 if alone:
                     raise
@@ -259,7 +270,9 @@ def find_documents(source: Any, warn: Warn, *, rated: bool) -> tuple[list[Docume
 def _select_files(documents: list[Document], warn: Warn, *, rated: bool) -> list[Document]:
     """Drop the files of a folder or an archive whose names say that they hold something else."""
     documents = sagemaker.select(documents)
-    known = [document for document in documents if _GOLD_NAME.search(document.stem)]
+    documents = logs.select(documents, rated=rated)
+    by_users = [document for document in documents if not logs.is_named_by_tool(document)]
+    known = [document for document in by_users if _GOLD_NAME.search(document.stem)]
     if not rated:
         return known or documents
     rest = [

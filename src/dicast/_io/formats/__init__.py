@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+from zipfile import ZipFile
 
 from dicast._io.formats import delimited, frames, parquet, records, sources, workbook
 from dicast._io.formats.sources import Document
@@ -15,24 +16,34 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CODE_FENCE = re.compile(r"```\w*(\n.*)```\s*", re.DOTALL)  # around a table copied from a chat
 
 
+Reader = Callable[[ZipFile | str, Document], RawTable | None]
+"""Reads an archive or JSON text that is no plain table, and gives None for any other."""
+
+
 class EmptyError(InputError):
     """A file holds nothing. That is an error only if it is the only file."""
 
 
-def read(document: Document, layout: Layout) -> list[RawTable] | list[Document]:
-    """The raw tables in a file, or the files in an archive."""
+def read(
+    document: Document, layout: Layout, first: Reader | None = None
+) -> list[RawTable] | list[Document]:
+    """The raw tables in a file, or the files in an archive, unless the `first` reader takes it."""
     data = document.read()
     if data.startswith(b"PK\x03\x04"):
         archive = sources.open_zip(data, document.source)
+        if first and (raw := first(archive, document)) is not None:
+            return [raw]
         if not workbook.is_workbook(archive):
             return sources.in_archive(archive, document)
         workbook.check_extent(archive, document.source)
-    if not (raw_tables := list(_raw_tables(data, document, layout))):
+    if not (raw_tables := list(_raw_tables(data, document, layout, first))):
         raise EmptyError(f"{document.source} is empty. It needs a header and rows of labels.")
     return raw_tables
 
 
-def _raw_tables(data: bytes, document: Document, layout: Layout) -> Iterator[RawTable]:
+def _raw_tables(
+    data: bytes, document: Document, layout: Layout, first: Reader | None
+) -> Iterator[RawTable]:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         yield from workbook.read(data, document, layout)
     elif data.startswith(b"PAR1") and b"\0" in data:
@@ -42,6 +53,10 @@ def _raw_tables(data: bytes, document: Document, layout: Layout) -> Iterator[Raw
     elif (text := read_text(data, document.source, layout.encoding)) and not text.isspace():
         if not records.is_json(text, document):
             yield delimited.read(text, document, layout)
+            return
+        log = first(text, document) if first else None
+        if log is not None:
+            yield log
         elif len(raw := records.read(text, document, layout)):
             yield raw
 

@@ -35,8 +35,7 @@ def is_json(text: str, document: Document) -> bool:
 
 
 def read(text: str, document: Document, layout: Layout) -> RawTable:
-    _check_nesting(text, document.source)
-    lines, values = zip(*_values(text, document.source), strict=True)
+    lines, values = zip(*decode(text, document.source), strict=True)
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
         records, unit, rows = list(values), "line", pl.Series(lines)
     else:
@@ -77,8 +76,9 @@ def _skip(text: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+def decode(text: str, source: str) -> Iterator[tuple[int, Any]]:
     """Each value in the text, with the line on which it starts."""
+    _check_nesting(text, source)
     line, last, at = 1, 0, _skip(text, 0)
     while at < len(text):
         line, last = line + text.count("\n", last, at), at
