@@ -96,7 +96,7 @@ def _read_json(text: str, document: Document, tools: list[Tool]) -> tuple[Tool, 
     except InputError:
         if "\n" in "".join(text.split("\n", line)[line:]).strip():
             raise
-        cut = [f"The last line of {document.source} is cut short, and was left out."]
+        cut = [f"The last line of {document.source} is cut short or damaged, and was left out."]
     log = tool.read(records, document)
     log.warnings += cut
     return tool, log

@@ -21,6 +21,7 @@ from dicast._io.logs.runs import (
     prompt_text,
     score_of,
     text_of,
+    whole,
 )
 from dicast._io.tables import Warn
 from dicast._utils.errors import counted, quoted
@@ -56,8 +57,8 @@ def read(records: list[Record], document: Document) -> Log:
             log.notes[item] = prompt_text(body.get("messages") or body.get("input"))
             continue
         body = members(inside(record, "response", "body"))
-        status = text_of(inside(record, "response", "status_code")) or "200"
-        failed = bool(record.get("error") or body.get("error")) or status != "200"
+        status = whole(inside(record, "response", "status_code"), 200)
+        failed = bool(record.get("error") or body.get("error")) or status != 200
         judge = text_of(body.get("model")) or text_of(document.stem)
         verdicts = {} if failed else _verdicts(_reply(body)) or {UNKNOWN_MEASURE: None}
         scores = {Key(judge, name): score for name, score in verdicts.items()}

@@ -31,7 +31,7 @@ NO_SCORES = "Give the tests assertions, and check that the providers answer."
 OVERALL = Key("overall", "overall")
 collect = runs_of
 
-_PROVIDER_FAILED = "2"  # a failure's reason; 1 is a failed assertion
+_PROVIDER_FAILED = 2  # a failure's reason; 1 is a failed assertion
 _GRADER_FAILED = re.compile(r"API (call )?error|Could not extract JSON|No output$")
 _SHORT_NAME = re.compile(r"[^{\n]{1,40}")
 
@@ -93,7 +93,7 @@ def _provider(provider: Any) -> str:
 
 def _failed(row: Record) -> bool:
     """A failed assertion fills in `error` too."""
-    if text_of(row.get("failureReason")) == _PROVIDER_FAILED or inside(row, "response", "error"):
+    if whole(row.get("failureReason"), 0) == _PROVIDER_FAILED or inside(row, "response", "error"):
         return True
     answered = row.get("gradingResult") or inside(row, "response", "output") is not None
     return bool(row.get("error")) and not answered

@@ -98,7 +98,7 @@ def prompt_text(prompt: Any) -> str:
 
 
 def whole(value: Any, default: int) -> int:
-    text = as_string(value)
+    text = as_string(value).removesuffix(".0")
     return int(text) if text.isdecimal() and len(text) < 19 else default
 
 
