@@ -75,9 +75,13 @@ def measure(data, name, seed):
         table = dicast.score(ratings, **options).groups
     else:
         table = dicast.fit(ratings, threads=1, **options).groups.filter(pl.col("class") == label)
-    ours = table.select(group, "estimate", "estimate_low", "estimate_high").rows_by_key(group, unique=True)
+    ours = table.select(group, "estimate", "estimate_low", "estimate_high").rows_by_key(
+        group, unique=True
+    )
     parts = known.partition_by(group, as_dict=True).items()
-    return [[part["y"].mean(), *ours[key], *prediction_powered(part, gold)] for (key,), part in parts]
+    return [
+        [part["y"].mean(), *ours[key], *prediction_powered(part, gold)] for (key,), part in parts
+    ]
 
 
 def judged(truth, estimate, low, high):
@@ -100,7 +104,9 @@ def main():
         runs = np.concatenate([found[options.data, name, seed] for seed in seeds]).T
         (ours, mine), (theirs, peer) = judged(*runs[:4]), judged(runs[0], *runs[4:])
         blind = np.array(found[options.data, name, -1]).T
-        rows.append([name, blind.shape[1], judged(*blind[:4])[1], mine, peer, short(ours / theirs, 2)])
+        rows.append(
+            [name, blind.shape[1], judged(*blind[:4])[1], mine, peer, short(ours / theirs, 2)]
+        )
     print("Root mean square error / cover / width")
     print_table(["set", "groups", "no gold", "dicast", "ppi-python", "ratio of errors"], rows)
 

@@ -10,6 +10,7 @@ from dicast._data.columns import UNKNOWN
 from dicast._utils.arrays import Codes, Flags, Floats, Integers
 
 _LEAST_QUESTIONS = 20  # a column with fewer values, each on many items, is a slice
+_QUESTION, _MOST_EPOCHS = ("question", "question_id"), 10
 _NEARLY_ALL = 0.9
 
 
@@ -34,8 +35,8 @@ class Grouping(NamedTuple):
             _, first, group = np.unique(
                 group * len(values) + code, return_index=True, return_inverse=True
             )
-        shared = {name: code for name, (_, code) in attributes.items() if _pairs(code, group)}
-        name = max(shared, key=lambda name: shared[name].max(), default=None)
+        shared = {name: code for name, (_, code) in attributes.items() if _pairs(name, code, group)}
+        name = max(shared, key=lambda name: (name in _QUESTION, shared[name].max()), default=None)
         question = np.arange(len(group))
         if name is not None:
             question = np.where(
@@ -67,15 +68,18 @@ class Grouping(NamedTuple):
         return np.hstack([self.level + first, own]).astype(np.int32)
 
 
-def _pairs(code: Codes, group: Integers) -> bool:
+def _pairs(name: str, code: Codes, group: Integers) -> bool:
     """Whether a column looks like the id of a question that several groups answered.
 
-    Most of its values must be in more than one group, and as often in each of those.
+    Most of its values must be in more than one group, and as often in each of those. A column
+    that is named as a question, as a log's is, only needs to repeat.
     """
     known = code != UNKNOWN
     cells, items = np.unique(code[known] * (group.max() + 1) + group[known], return_counts=True)
     groups = np.bincount(cells // (group.max() + 1))
     usual = np.bincount(items).argmax() if len(items) else 0
+    if name in _QUESTION and (usual <= _MOST_EPOCHS or len(groups) >= _LEAST_QUESTIONS):
+        return bool(items.sum() > np.count_nonzero(groups))
     enough = usual == 1 or np.count_nonzero(groups) >= _LEAST_QUESTIONS
     balanced = np.count_nonzero(items == usual) >= _NEARLY_ALL * len(items)
     return bool(len(items) and enough and balanced and np.median(groups[groups > 0]) > 1)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from dicast._io.exports.answers import Export
 from dicast._io.exports.questions import to_table
 from dicast._io.formats import frames, sources
 from dicast._io.formats.sources import Document
-from dicast._io.layouts import long, wide
+from dicast._io.layouts import long, sides, wide
 from dicast._io.layouts.missing import declared_missing, without_missing
 from dicast._io.options import Layout, option
 from dicast._io.tables import Batch, RawTable, Table, Warn
@@ -51,11 +52,12 @@ def read_rating_table(
         description = "an array: items by their row and raters by their column, both from 0"
         return table._replace(source=batch.source, description=description)
     _refuse_arrays(batch, "An array is read only on its own. Stack the arrays into one.")
-    table = (
-        logs.read_logs(batch, layout, classes, warn)
-        or _read_export(batch, layout, warn)
-        or _interpret_batch(batch, layout, classes, warn)
-    )
+    with _pointing_to_rank(batch, warn):
+        table = (
+            logs.read_logs(batch, layout, classes, warn)
+            or _read_export(batch, layout, warn)
+            or _interpret_batch(batch, layout, classes, warn)
+        )
     rated = without_missing(table.columns, layout)
     if len(rated) < len(table.columns):
         lost = table.columns.join(rated, "item", "anti", maintain_order="left")["item"].drop_nulls()
@@ -67,6 +69,20 @@ def read_rating_table(
     kept = [role.removeprefix(ATTRIBUTE) for role in rated.columns if role.startswith(ATTRIBUTE)]
     groups = (kept[at] for name in layout.keep.named for at in columns.find(kept, name))
     return table._replace(columns=rated, groups=(*table.groups, *groups))
+
+
+@contextmanager
+def _pointing_to_rank(batch: Batch, warn: Warn) -> Iterator[None]:
+    """Comparisons can be read as classes, but then the answer is about the sides."""
+    if not sides.are_comparisons(batch.raw_tables[0].header):
+        yield
+        return
+    advice = f"{batch.source} holds comparisons of two contestants, which are for 'dicast rank'."
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{advice} As classes it cannot be read: {error}") from None
+    warn(f"{advice} Taken as classes, the verdicts say which side won, and not who.")
 
 
 def _refuse_arrays(batch: Batch, advice: str) -> None:

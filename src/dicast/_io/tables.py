@@ -115,6 +115,7 @@ class Table(NamedTuple):
     controls: Mapping[str, str] = {}  # the true labels of an export's control tasks
     item_column: str | None = None  # its name, which a gold file is likely to share
     groups: tuple[str, ...] = ()  # the further columns that make groups
+    classes: tuple[str, ...] = ()  # those that the input is known to have, used or not
 
 
 def restore(texts: list[str], kind: Kind) -> list[Name]:

@@ -144,7 +144,10 @@ def choose_classes(
     if declared is not None:
         texts, kind = as_text(list(declared))
         return texts.fill_null("").to_list(), kind
-    named, count = pl.Series(probability_classes(table), dtype=pl.String), int(times.sum())
+    named, count = (
+        pl.Series([*probability_classes(table), *table.classes], dtype=pl.String),
+        int(times.sum()),
+    )
     classes, merged = matching.merge_labels(labels, times)
     if len(named):  # a class may have a column, and be nobody's likeliest
         unused = named.filter(matching.find_labels(named, classes) < 0)

@@ -18,14 +18,15 @@ def collect(export: Export) -> None:
     export.items_from, export.raters_from = "'id'", "their user id"
     for row in export.rows():
         fields = members(row.value("fields")) or {"text": row.value("text")}
-        for question, value, user, status in _responses(row):
+        for question, value, user, status in responses_of(row):
             if status in ("draft", "discarded"):
                 export.left_out[status] += 1
             else:
                 export.add(row, (row.text("id"), user), {question: value}, text=item_text(fields))
 
 
-def _responses(row: Row) -> list[tuple[str, object, str, str]]:
+def responses_of(row: Row) -> list[tuple[str, object, str, str]]:
+    """The question, the value, the user and the status of each response."""
     found: list[tuple[str, object, str, str]] = [
         (question, each.get("value"), as_string(each.get("user_id")), as_string(each.get("status")))
         for question, responses in members(row.value("responses")).items()

@@ -21,6 +21,8 @@ Rating = tuple[int, str, str]
 
 _MOST_ATTRIBUTES, _LONGEST_ATTRIBUTE = 30, 100
 
+_VERDICTS = ("fail", "pass")
+
 
 def to_table(
     items: Sequence[Item],
@@ -59,6 +61,7 @@ def to_table(
         description,
         item_column=None if items[0].run.about else "custom_id",
         groups=("system",) if grouped else (),
+        classes=_VERDICTS if set(rows["label"]) <= {*_VERDICTS} else (),
     )
 
 

@@ -44,6 +44,8 @@ class GroupSums(NamedTuple):
         """One more item, spread over the classes, keeps a share of zero from being certain."""
         prior = rng.standard_gamma(1 / self.plain.shape[1], self.plain.shape)
         total = self.weights + prior.sum(axis=1, keepdims=True)
+        if self.plain.shape[1] == 1:  # the only class that was seen is not the only one there is
+            total += rng.standard_gamma(0.5, total.shape)
         return self._estimates(sizes, (self.weighted + prior) / total)
 
     def means(self, sizes: Integers, spread: float, rng: Generator) -> GroupEstimates:

@@ -141,7 +141,10 @@ def _start(data: Standardized) -> _State:
     lower, upper = middle_two(data.y)
     nearer = np.where(np.abs(lower) < np.abs(upper), lower, upper)
     median = np.where(upper - lower > 4, nearer, (lower + upper) / 2)
-    table, gap = pl.DataFrame({"rater": data.rater, "gap": data.y - median[data.item]}), pl.col("gap")
+    table, gap = (
+        pl.DataFrame({"rater": data.rater, "gap": data.y - median[data.item]}),
+        pl.col("gap"),
+    )
     table = table.with_columns((gap - gap.median().over("rater")).abs())
     gaps, usual = table.select(gap, usual=gap.quantile(0.75, "lower").over("rater")).to_numpy().T
     scatter = 1.5 * middle_two(gaps)[0]

@@ -36,7 +36,9 @@ class _Pairs(NamedTuple):
         covariance = table.T @ table / shared - mean * mean.T
         known = (shared >= _FEWEST_SHARED) & (np.minimum(variance, variance.T) > 1e-9)
         np.fill_diagonal(known, False)
-        return cls(busiest, shared, known * covariance / np.sqrt((variance * variance.T).clip(1e-18)))
+        return cls(
+            busiest, shared, known * covariance / np.sqrt((variance * variance.T).clip(1e-18))
+        )
 
 
 def score_weights(scores: Scores, value: Floats) -> Floats:
