@@ -39,13 +39,22 @@ def ranks_of(draws: np.ndarray) -> Integers:
     return ranks
 
 
-def rank_interval(ranks: Integers) -> tuple[Integers, Integers]:
+def rank_interval(ranks: np.ndarray) -> tuple[Integers, Integers]:
     """From draws along the last axis."""
     low, high = INTERVAL
     return (
         np.quantile(ranks, low, axis=-1, method="lower").astype(np.int64),
         np.quantile(ranks, high, axis=-1, method="higher").astype(np.int64),
     )
+
+
+def compared_places(count: int, measures: int) -> tuple[Integers, Integers]:
+    """The higher and the lower place of the pairs that are compared, among `count` places."""
+    if count * (count - 1) // 2 * measures <= MOST_DIFFERENCES:
+        above, below = np.triu_indices(count, 1)
+        return above, below
+    rest = np.arange(1, count)
+    return np.append(0 * rest, rest[:-1]), np.append(rest, rest[1:])
 
 
 def around(mean: Floats, draws: np.ndarray) -> Estimate:
@@ -82,11 +91,7 @@ class Leaderboard:
     def differences(self) -> tuple[Integers, Integers, Integers, Estimate, Floats]:
         """The higher group, the lower, the measure, their gap, and the chance that it is real."""
         groups, measures = self.order.shape
-        if groups * (groups - 1) // 2 * measures <= MOST_DIFFERENCES:
-            above, below = np.triu_indices(groups, 1)
-        else:
-            rest = np.arange(1, groups)
-            above, below = np.append(0 * rest, rest[:-1]), np.append(rest, rest[1:])
+        above, below = compared_places(groups, measures)
         first, second = self.order[above].T.ravel(), self.order[below].T.ravel()
         measure, (mean, _, draws) = np.repeat(np.arange(measures), len(above)), self.estimates
         gaps = draws[first, measure] - draws[second, measure]

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from dicast._api.folders import FIT_FILE
+from dicast._api.rank_result import RankResult
 from dicast._api.result import Result
 from dicast._api.score_result import ScoreResult
 from dicast._io import storage
+from dicast._io.stored_comparisons import COMPARISONS, StoredComparisons
 from dicast._io.stored_parts import KIND
 from dicast._io.stored_scores import SCORES, StoredScores
 from dicast._utils.errors import InputError
@@ -36,6 +38,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 _READERS: dict[str | None, Any] = {
     None: lambda file: Result(storage.read_contents(file)),
     SCORES: lambda file: ScoreResult(StoredScores.read(file)),
+    COMPARISONS: lambda file: RankResult(StoredComparisons.read(file)),
 }
 
 

@@ -1,6 +1,6 @@
 """Turns a fit into its tables and its summary. docs/results.md describes every column and key."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +14,7 @@ from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import (
     ENDS,
     MANY_CLASSES,
+    Convergence,
     LabelProbabilities,
     LatentFeatures,
     Posterior,
@@ -172,18 +173,22 @@ def summary(found: Findings, about: FitInfo) -> dict[str, Any]:
         "krippendorff_alpha": found.digest.alpha,
         "convergence": None,
     }
-    if (convergence := posterior.convergence) is not None:
-        chains, draws = next(iter(posterior.traces.values())).shape
-        content["convergence"] = {
-            "converged": convergence.converged,
-            "chains": chains,
-            "draws": draws,
-            "disputed_share": convergence.disputed_share,
-            "quantities": {name: pair._asdict() for name, pair in convergence.quantities.items()},
-        }
+    if posterior.convergence is not None:
+        content["convergence"] = convergence_summary(posterior.convergence, posterior.traces)
     if posterior.features is not None:
         content["latent_features"] = _describe_features(ratings, posterior.features)
     return content | posterior.findings.to_json()
+
+
+def convergence_summary(convergence: Convergence, traces: Mapping[str, Floats]) -> dict[str, Any]:
+    chains, draws = next(iter(traces.values())).shape
+    return {
+        "converged": convergence.converged,
+        "chains": chains,
+        "draws": draws,
+        "disputed_share": convergence.disputed_share,
+        "quantities": {name: pair._asdict() for name, pair in convergence.quantities.items()},
+    }
 
 
 def _describe_features(ratings: BaseRatings, features: LatentFeatures) -> list[dict[str, Any]]:

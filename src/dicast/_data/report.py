@@ -181,4 +181,13 @@ class ScoreReport(NamedTuple):
     disputed: list[EstimateRow]
 
 
-AnyReport = Report | ScoreReport
+class RankReport(NamedTuple):
+    summary: Mapping[str, Any]
+    board: Board
+    chances: list[list[float]]  # that each of the first contestants beats each other
+    raters: list[EstimateRow]
+    problems: int  # how many raters have one
+    next_pairs: list[tuple[Name, Name]]
+
+
+AnyReport = Report | ScoreReport | RankReport

@@ -13,13 +13,11 @@ from dicast._data.columns import UNKNOWN, RatingColumns
 from dicast._data.findings import ModelFindings
 from dicast._data.groups import GroupEstimates, RaterGroups
 from dicast._data.posterior import (
-    Convergence,
     Estimate,
     GoldCheck,
     GradeErrors,
     LabelProbabilities,
     LatentFeatures,
-    Mixing,
     Posterior,
     Variable,
 )
@@ -33,6 +31,7 @@ from dicast._io.stored_parts import (
     read_about,
     read_answers,
     read_columns,
+    read_convergence,
     read_names,
     read_record,
     write_answers,
@@ -202,9 +201,7 @@ def read_contents(file: Any) -> StoredFit:
     ratings, about = _read_ratings(file), read_about(file)
     convergence, features, gold_check = None, None, None
     if "convergence" in file.attrs:
-        judged = json.loads(file.attrs["convergence"])
-        judged["quantities"] = {name: Mixing(*pair) for name, pair in judged["quantities"].items()}
-        convergence = Convergence(**judged)
+        convergence = read_convergence(file)
     if found := {name: variable.values for name, variable in _prefixed(file, "feature_").items()}:
         features = LatentFeatures(**{**found, "positive": found["positive"].astype(bool)})
     stored, parameters = _prefixed(file, "reported_"), _prefixed(file, "parameter_")

@@ -9,6 +9,7 @@ import numpy as np
 
 from dicast._data.answers import Answers, Attribute
 from dicast._data.columns import UNKNOWN, Columns, ItemColumns, Name, RaterColumns
+from dicast._data.posterior import Convergence, Mixing
 from dicast._io import netcdf
 from dicast._io.options import Repeats
 from dicast._io.tables import Kind, restore
@@ -63,6 +64,12 @@ def write_header(file: Any, kind: str, about: FitInfo) -> None:
 
 def read_about(file: Any) -> FitInfo:
     return FitInfo.from_json(json.loads(file.attrs["about"]))
+
+
+def read_convergence(file: Any) -> Convergence:
+    judged = json.loads(file.attrs["convergence"])
+    quantities = {name: Mixing(*pair) for name, pair in judged["quantities"].items()}
+    return Convergence(**judged | {"quantities": quantities})
 
 
 def check_codes(codes: np.ndarray, end: int, least: int = 0) -> None:

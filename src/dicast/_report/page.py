@@ -8,7 +8,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dicast._data.report import SETTLED, AnyReport, Report, ScoreReport
+from dicast._data.report import SETTLED, AnyReport, RankReport, Report, ScoreReport
 from dicast._report import figures
 from dicast._utils.errors import counted
 from dicast._utils.percent import chance, number, percent, points
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.figure import Figure
 
-_TEMPLATES: dict[type, str] = {Report: "labels.html", ScoreReport: "scores.html"}
+_TEMPLATES: dict[type, str] = {
+    Report: "labels.html",
+    ScoreReport: "scores.html",
+    RankReport: "ranking.html",
+}
 
 
 def render(report: AnyReport) -> str:

@@ -13,7 +13,7 @@ from cyclopts import App, Parameter
 import dicast
 from dicast._io.options import Repeats, listed
 from dicast._utils.errors import InputError, counted, warn
-from dicast.cli import gp, numbers, options, text
+from dicast.cli import gp, numbers, options, pairs, text
 from dicast.cli.options import Effort, Format, Input, Known, OptionalInput, Where
 
 app = App(
@@ -183,7 +183,8 @@ def plan_next(
     if not isinstance(result, dicast.Result):
         if raters or per_rater or random_gold is not None or show not in ("ratings", "leader-gold"):
             raise InputError("A fit of scores or comparisons takes only --count, --out and --seed.")
-        table = result.next(count if leader_gold is None else leader_gold, seed=seed)
+        own = {"seed": seed} if isinstance(result, dicast.ScoreResult) else {}
+        table = result.next(count if leader_gold is None else leader_gold, **own)
         if out:
             TableFolder(out, "next").write([table], {"rows": len(table), "seed": seed})
         options.print_table(table)
@@ -359,6 +360,7 @@ _COMMANDS: list[Any] = [
     demo,
     fit,
     numbers.score,
+    pairs.rank,
     check,
     predict,
     plan_next,

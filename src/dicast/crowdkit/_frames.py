@@ -36,7 +36,7 @@ class CodedFrame:
         """
         data = complete_rows(data)
         codes, (tasks, workers, labels) = zip(
-            *(_factorized(data[name], sort=name in sort) for name in COLUMNS), strict=True
+            *(factorized(data[name], sort=name in sort) for name in COLUMNS), strict=True
         )
         gold = np.full(len(tasks), UNKNOWN, np.int32)
         if true_labels is not None:
@@ -81,21 +81,23 @@ class CodedFrame:
         return pd.DataFrame(values, index, true.rename(None))
 
 
-def complete_rows(data: pd.DataFrame) -> pd.DataFrame:
-    """The three columns, without the rows in which one of them is missing."""
+def complete_rows(data: pd.DataFrame, columns: list[str] = COLUMNS) -> pd.DataFrame:
+    """The `columns`, without the rows in which one of them is missing."""
+    named = f"{', '.join(columns[:-1])} and {columns[-1]}"
     if not isinstance(data, pd.DataFrame):
         raise InputError(
-            f"data must be a pandas frame with the columns task, worker and label, not a "
+            f"data must be a pandas frame with the columns {named}, not a "
             f"{type(data).__name__}. dicast.fit takes files, arrays and other frames."
         )
-    if wrong := [name for name in COLUMNS if list(data.columns).count(name) != 1]:
+    if wrong := [name for name in columns if list(data.columns).count(name) != 1]:
         raise InputError(
             f"data needs exactly one column named {quoted(wrong)}, and has {quoted(data.columns)}. "
-            "Rename its columns to task, worker and label."
+            f"Rename its columns to {named}."
         )
-    complete = data[COLUMNS].dropna()
+    complete = data[columns].dropna()
     if dropped := len(data) - len(complete):
-        warn(f"Left out {counted(dropped, 'row')} with no task, no worker or no label.")
+        lacking = f"no {', no '.join(columns[:-1])} or no {columns[-1]}"
+        warn(f"Left out {counted(dropped, 'row')} with {lacking}.")
     return complete
 
 
@@ -124,16 +126,16 @@ def numbers_for(ids: pd.Index, name: str, values: Any) -> Floats:
 
 def sort_axis(table: Any, axis: int = 0) -> Any:
     """A series or a frame, sorted by one of its axes."""
-    codes, _ = _factorized(table.axes[axis], sort=True)
+    codes, _ = factorized(table.axes[axis], sort=True)
     return table.take(np.argsort(codes), axis=axis)
 
 
-def _factorized(column: pd.Series | pd.Index, *, sort: bool) -> tuple[np.ndarray, pd.Index]:
+def factorized(column: pd.Series | pd.Index, *, sort: bool) -> tuple[np.ndarray, pd.Index]:
     try:
         codes, values = pd.factorize(column, sort=sort)
     except TypeError:
         if sort:  # values that cannot be compared stay as they came
-            return _factorized(column, sort=False)
+            return factorized(column, sort=False)
         raise InputError(
             f"The column {column.name} holds lists or other values that cannot be ids or labels. "
             "Give each row one number or one text."

@@ -14,8 +14,8 @@ from dicast._data.scores import Scores
 from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Codes, Flags, Floats
+from dicast.models._base.correlated import doubt, score_weights
 from dicast.models._scores.lines import Lines, Moments, weighted_median
-from dicast.models._scores.weights import doubt, score_weights
 
 ITERATIONS, _TOLERANCE = 300, 1e-4  # the second is a mean change, in standard deviations
 _OUTLIER_CHANCE, _FAR_ITEM = 0.005, 3.5  # the second is in standard deviations

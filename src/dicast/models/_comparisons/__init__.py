@@ -1,0 +1,1 @@
+"""The model of pairwise comparisons. docs/ranking.md states it as equations."""
