@@ -9,7 +9,9 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -159,7 +161,7 @@ def many(contestants, rows, raters, per_item):
     return pl.DataFrame(table)
 
 
-PEAK = """import resource, sys
+PEAK = """import sys
 from dicast.cli import run
 run(sys.argv[1:])
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
@@ -188,18 +190,10 @@ def speed():
                 "--out",
                 Path(scratch, "out"),
             ]
-            done = []
-            ours = seconds(
-                lambda: done.append(subprocess.run(line, check=True, capture_output=True))
-            )
-            rows.append(
-                [
-                    *sizes,
-                    f"{ours:.1f}",
-                    int(done[0].stdout) // 1024,
-                    b"warning: The chain" not in done[0].stderr,
-                ]
-            )
+            began = time.perf_counter()
+            done = subprocess.run(line, check=True, capture_output=True)
+            cost = f"{time.perf_counter() - began:.1f}", int(done.stdout) // 1024
+            rows.append([*sizes, *cost, b"warning: The chain" not in done.stderr])
             if sizes[1:] == (10**6, 1000, 1):
                 winners = [
                     evalica.Winner.X if x == "left" else evalica.Winner.Y for x in table["label"]
@@ -211,7 +205,7 @@ def speed():
                     winners,
                 )
                 options = {"n_resamples": 100, "bootstrap_method": "percentile", "random_state": 0}
-                peer = seconds(lambda: evalica.bootstrap(*given, **options))  # noqa: B023
+                peer = seconds(partial(evalica.bootstrap, *given, **options))
     print_table(
         ["contestants", "verdicts", "raters", "an item", "seconds", "MB", "converged"], rows[1:]
     )

@@ -41,3 +41,15 @@ def z_score(trace, expected, their_error=0.0):
     ess = mixing(trace[None]).ess or 1.0
     error = np.sqrt(trace.var() / min(ess, len(trace)) + their_error**2)
     return (trace.mean() - expected) / max(error, 1e-9)
+
+
+def quietly(verb, data, **options):
+    """`dicast.score` or `dicast.rank`, whose warnings stay in the summary."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dicast.DicastWarning)
+        return verb(data, progress=False, **options)
+
+
+def covers(table, name, truth):
+    """Whether each of a table's intervals holds the truth."""
+    return (table[f"{name}_low"].to_numpy() <= truth) & (truth <= table[f"{name}_high"].to_numpy())

@@ -22,13 +22,15 @@ SAMPLED = {"n_iter": 40, "n_chains": 1}
 
 pytestmark = pytest.mark.filterwarnings("ignore::dicast.DicastWarning")
 
+OF_LABELS = [name for name in kit.__all__ if "BradleyTerry" not in name]
+
 
 def labels_by(name, data, truth):
     model = getattr(kit, name)(**(SAMPLED if name in ("Auto", "IdBCC") else {}))
     return model.fit_predict(data, *[truth[:30]] * (name == "GoldMajorityVote"))
 
 
-@pytest.mark.parametrize("name", kit.__all__)
+@pytest.mark.parametrize("name", OF_LABELS)
 @pytest.mark.parametrize(
     ("values", "dtype"),
     [(["Yes", "yes"], "category"), ([1, "1"], object), ([False, True], bool)],
@@ -45,7 +47,7 @@ def test_ids_and_labels_keep_their_values(name, values, dtype):
     assert (found.reindex(tasks) == truth).mean() > 0.85
 
 
-@pytest.mark.parametrize("name", kit.__all__)
+@pytest.mark.parametrize("name", OF_LABELS)
 def test_no_rows_give_no_labels_and_one_row_gives_its_own(name):
     assert labels_by(name, pd.DataFrame(columns=COLUMNS), TRUTH).empty
     assert labels_by(name, SMALL[:1], pd.Series({"t2": "y"})).to_dict() == {"t2": "y"}
@@ -188,3 +190,17 @@ def test_two_workers_are_told_to_add_a_third_as_by_fit(monkeypatch):
     data = pd.DataFrame({"task": [1, 1, 2, 2], "worker": [*"abab"], "label": [*"xxxy"]})
     with pytest.warns(dicast.DicastWarning, match="chains disagree.*third rater"):
         kit.IdBCC(n_iter=100, n_chains=2).fit(data)
+
+
+@pytest.mark.parametrize("make", [lambda: kit.BradleyTerry(50), kit.NoisyBradleyTerry])
+def test_the_pairwise_classes_take_tuples_as_ids_and_empty_frames(make):
+    first, second = ("q", "a"), ("q", "b")
+    rows = [(1, first, second, first), (1, second, first, first), (2, first, second, second)]
+    data = pd.DataFrame(
+        [*rows, rows[0], (2, first, second, "tie")], columns=["worker", "left", "right", "label"]
+    )
+    with pytest.warns(dicast.DicastWarning, match="Left out 1"):
+        assert make().fit_predict(data).idxmax() == first
+    assert make().fit_predict(data[:0]).empty
+    with pytest.raises(dicast.InputError, match="'right'"):
+        make().fit(data.drop(columns="right"))

@@ -19,7 +19,8 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::DeprecationWarning"),  # crowd-kit's, from pandas
 ]
 
-NAMES = [name for name in ours.__all__ if name not in ("Auto", "IdBCC")]
+PAIRWISE = ["BradleyTerry", "NoisyBradleyTerry"]
+NAMES = [name for name in ours.__all__ if name not in ("Auto", "IdBCC", *PAIRWISE)]
 EVERY_ITERATION = {"n_iter": 4, "tol": -np.inf}
 # These are the same calculation on both sides.
 EXACT = {
@@ -169,3 +170,40 @@ def test_the_labels_of_a_real_set_are_the_same(name):
     data = pd.read_csv(SHARED / "data/crowd/bird/labels.csv")
     data = data.rename(columns={"item": "task", "rater": "worker"})
     assert_series_equal(*(model.fit_predict(data) for model in both(name)))
+
+
+def comparisons():
+    rng, scores = np.random.default_rng(0), np.linspace(-1.5, 1.5, 8)
+    left, right = np.array([rng.permutation(8)[:2] for _ in range(1500)]).T
+    worker = rng.integers(5, size=1500)
+    chance = np.where(worker == 0, 0.9, 1 / (1 + np.exp(scores[right] - scores[left])))
+    label = np.where(rng.random(1500) < chance, left, right)
+    columns = {"worker": worker, "left": left, "right": right, "label": label}
+    return "n" + pd.DataFrame(columns).astype(str)
+
+
+def test_bradley_terry_gives_crowd_kits_scores():
+    mine, peer = (kit.BradleyTerry(n_iter=50).fit(comparisons()) for kit in (ours, theirs))
+    assert_series_equal(mine.scores_, peer.scores_, atol=1e-6)
+
+
+def test_noisy_bradley_terry_gives_crowd_kits_order_and_finds_the_same_spammer():
+    mine, peer = (kit.NoisyBradleyTerry().fit(comparisons()) for kit in (ours, theirs))
+    assert mine.scores_.sort_values().index.to_list() == peer.scores_.sort_values().index.to_list()
+    assert mine.skills_.idxmin() == peer.skills_.idxmin() == "n0"
+    assert mine.biases_["n0"] == pytest.approx(peer.biases_["n0"], abs=0.03)
+    for name in ("scores_", "skills_", "biases_"):
+        one, other = getattr(mine, name), getattr(peer, name)
+        assert (one.name, one.index.name, list(one.index)) == (
+            other.name,
+            other.index.name,
+            list(other.index),
+        )
+
+
+@pytest.mark.parametrize("name", PAIRWISE)
+def test_the_pairwise_classes_take_crowd_kits_arguments(name):
+    mine, peer = (inspect.signature(getattr(kit, name)).parameters for kit in (ours, theirs))
+    assert [(x.name, x.default) for x in mine.values()] == [
+        (x.name, x.default) for x in peer.values()
+    ]

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
-from support import fit_quietly
+from support import fit_quietly, quietly
 
 import dicast
 from dicast._data.columns import RaterColumns
@@ -60,31 +60,55 @@ def test_users_text_stays_text_in_the_page_and_its_figures(page):
     assert written >= {*RATERS[:3]}
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-def test_in_a_browser_the_verdict_is_on_the_first_screen_and_nothing_is_injected(page, tmp_path):
+def in_a_browser(page, first, text, folder):
+    """Whether `first` is on the first screen and the page fits its width; the injected elements,
+    the images that loaded and all images; and whether `text` is shown."""
     # The page allows no script, so it is measured from the page around its frame.
     probe = """<iframe width=1280 height=720 srcdoc="%s"></iframe><script>onload = () => {
         const page = frames[0].document, all = name => [...page.querySelectorAll(name)];
         document.title = [
-            page.getElementById("verdict").getBoundingClientRect().bottom < 720,
+            all("%s").map(part => part.getBoundingClientRect().bottom < 720).join(" "),
             page.documentElement.scrollWidth <= 1280,
             all("script, i, u, #b").length,
             all("img").filter(image => image.naturalWidth > 0).length,
             all("img").length,
-            page.body.innerText.includes("$5 to $10"),
+            page.body.innerText.includes("%s"),
         ].join(" ");
     }</script>"""
-    path = tmp_path / "probe.html"
-    path.write_text('<meta charset="utf-8">' + probe % html.escape(page), encoding="utf-8")
+    path = folder / "probe.html"
+    path.write_text('<meta charset="utf-8">' + probe % (html.escape(page), first, text), "utf-8")
     quiet = "gpu quic background-networking component-update sync"
     flags = ["--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet.split())]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path}", "--dump-dom", path.as_uri()]
+    command = [CHROMIUM, *flags, f"--user-data-dir={folder}", "--dump-dom", path.as_uri()]
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    assert (
-        re.search("<title>(true|false).*?</title>", shown)[0]
-        == "<title>true true 0 6 6 true</title>"
-    )
+    return re.search("<title>((true|false).*?)</title>", shown)[1]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+def test_in_a_browser_the_verdict_is_on_the_first_screen_and_nothing_is_injected(page, tmp_path):
+    found = in_a_browser(page, "#shares, #verdict", "$5 to $10", tmp_path)
+    assert found == "true true true 0 6 6 true"
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+@pytest.mark.parametrize("verb", ["fit", "score", "rank"])
+def test_in_a_browser_a_leaderboard_comes_first_and_its_names_stay_text(verb, tmp_path):
+    rng, names = np.random.default_rng(0), np.array([*RATERS[:3], *CLASSES, IMAGE])
+    item, rater = np.indices((140, 3)).reshape(2, -1)
+    rows = {"item": item, "rater": names[rater], "label": (rng.random(420) < item % 7 / 7) * 1}
+    table, options = pl.DataFrame({**rows, "<u>": names[item % 7]}), {"group": "<u>"}
+    if verb == "rank":
+        table = table.rename({"<u>": "left"}).with_columns(right=names[(item + 1 + item % 2) % 7])
+        table, options = (
+            table.with_columns(label=pl.when(label=1).then("left").otherwise("right")),
+            {},
+        )
+    page = quietly(getattr(dicast, verb), table, **options).report()
+    found = in_a_browser(page, "#leaderboard .board", "</td><i>", tmp_path).split()
+    assert (found[0], *found[-5:-3], found[-1]) == ("true", "true", "0", "true")
+    assert found[-2] == found[-3]
+    assert page.index('id="leaderboard"') < page.index('id="raters"')
 
 
 def test_a_stored_fit_shows_the_same_page_with_its_text_in_a_notebook(tmp_path):
