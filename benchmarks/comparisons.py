@@ -1,6 +1,7 @@
 """`dicast rank` on the pairwise sets, in simulations, and beside evalica.
 
-    uv run --group bench python benchmarks/comparisons.py DATA [--parts real,cover,speed] [--draws 20]
+    uv run --group bench python benchmarks/comparisons.py DATA [--parts real,cover,speed]
+        [--draws 20]
 
 DATA holds the folder pairwise.
 """

@@ -66,7 +66,7 @@ def prediction_powered(part, gold):
 
 
 def measure(data, name, seed):
-    """Group x (truth, then ours and the peer's estimate with its interval). A seed of -1 has no gold."""
+    """Group x (truth, our estimate and its ends, the peer's). A seed of -1 has no gold."""
     ratings, items, group, label, known = read(data, name)
     gold = known.sample(GOLD * (seed >= 0), seed=max(seed, 0))
     options = {"group": group, "item_table": items, "seed": max(seed, 0), "progress": False}

@@ -1,4 +1,4 @@
-"""Geweke's test of the sampler behind `rank`, with a prior that is simulated from its definition."""
+"""Geweke's test of the sampler behind `rank`. The prior is simulated from its definition."""
 
 from itertools import product
 

@@ -31,7 +31,7 @@ class Ranking:
         """The ends of each rank's interval, and the chance of being first."""
         apart = (2 * float(np.abs(self.draws).max()) + 1) * self.component[:, None]
         ranks, step = np.empty(self.draws.shape, np.int32), _AT_ONCE // len(self.draws) + 1
-        for first in range(0, ranks.shape[1], step):
+        for first in range(0, self.draws.shape[1], step):
             part = slice(first, first + step)
             ranks[:, part] = ranks_of(self.draws[:, part] - apart) - self._ahead[:, None]
         low, high = rank_interval(ranks)
@@ -73,8 +73,8 @@ class Ranking:
     def next_pairs(self, count: int) -> tuple[Integers, Integers, Floats]:
         """The pairs that are most worth comparing, and their gains.
 
-        A gain is the doubt about the pair's order, times the share of the variance of their gap that
-        one more comparison would remove. First come pairs that would connect the components.
+        A gain is the doubt about the pair's order, times the share of the variance of their gap
+        that one more comparison would remove. First come pairs that would connect the components.
         """
         size = len(self.order)
         above = np.repeat(np.arange(size), _NEIGHBOURS)

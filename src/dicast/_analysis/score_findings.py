@@ -35,7 +35,7 @@ def rater_problems(scores: Scores, found: ScoreEstimates) -> list[str | None]:
 def rater_rows(scores: Scores, found: ScoreEstimates) -> list[EstimateRow]:
     """The problems and the busiest raters, from the highest correlation down."""
     problems, count = rater_problems(scores, found), scores.per_rater
-    shown = np.lexsort((-count, [problem is None for problem in problems]))[:_RATERS]
+    shown = np.lexsort(np.array([-count, [problem is None for problem in problems]]))[:_RATERS]
     parts = np.array([found.offset, found.slope, found.noise, found.correlation])
     return [
         EstimateRow(scores.raters[at], count[at], parts[:, :, at].tolist(), problems[at] or "")
@@ -44,7 +44,7 @@ def rater_rows(scores: Scores, found: ScoreEstimates) -> list[EstimateRow]:
 
 
 def disputed_items(scores: Scores, found: ScoreEstimates) -> list[EstimateRow]:
-    """The items whose scores lie furthest apart, with their lowest and highest as a second figure."""
+    """The items whose scores lie furthest apart. Their range is the second figure."""
     first = np.flatnonzero(np.diff(scores.by_score.item, prepend=-1))
     low, high = (ends.reduceat(scores.by_score.value, first) for ends in (np.minimum, np.maximum))
     count, texts = np.diff(first, append=len(scores)), scores.by_item.text

@@ -54,7 +54,7 @@ class RankResult(BaseResult):
 
     @cached_property
     def win_chances(self) -> Frame:
-        """A row for each two contestants: the chance of winning one comparison, and of being better.
+        """A row for each two contestants: the chances of a win, and of being better.
 
         Example:
             >>> import dicast

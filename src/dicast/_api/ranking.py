@@ -50,8 +50,8 @@ def rank(
     """Rank contestants from verdicts on pairs of them. See docs/ranking.md.
 
     Args:
-        pairs: A table with `left`, `right` and `label`, with `model_a`, `model_b` and `winner`, with
-            `winner` and `loser`, or with rankings of several. It may have an item and a rater
+        pairs: A table with `left`, `right` and `label`, with `model_a`, `model_b` and `winner`,
+            with `winner` and `loser`, or with rankings of several. It may have an item and a rater
             column, and may be a path, a list of paths, a frame or a list of records.
         gold: People's verdicts on a random sample of the items: a table like `pairs`, one with an
             item and a winner, or a mapping from item to winner.
@@ -121,8 +121,8 @@ def _unconnected(data: Comparisons) -> list[str]:
         return []
     main = (name for name, at in zip(data.contestants, data.component, strict=True) if not at)
     return [
-        f"No chain of comparisons connects {counted(len(apart), 'contestant')} ({quoted(apart, 10)}) "
-        f"with the others ({quoted(main, 3)}). Each of the {int(data.component.max()) + 1:,} connected "
-        "sets is ranked on its own, and the column 'component' says which. Compare across them to "
-        "get one ranking."
+        f"No chain of comparisons connects {counted(len(apart), 'contestant')} "
+        f"({quoted(apart, 10)}) with the others ({quoted(main, 3)}). Each of the "
+        f"{int(data.component.max()) + 1:,} connected sets is ranked on its own, and the column "
+        "'component' says which. Compare across them to get one ranking."
     ]

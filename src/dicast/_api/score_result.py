@@ -130,11 +130,12 @@ class ScoreResult(GroupedResult):
         scores, posterior, about = self._fit
         counts = {"ratings": len(scores), "items": len(scores.items), "raters": len(scores.raters)}
         gold, agreement = len(scores.random_gold), intraclass_correlations(scores.by_score)
+        correlations = {name: each._asdict() for name, each in (agreement or {}).items()}
         content = about.to_json() | {
             "counts": counts | {"gold": gold, "outliers": int(posterior.estimates.outliers.sum())},
             "basis": "gold" if gold else OPINION,
             "mean_score": Interval(*posterior.estimates.mean.tolist())._asdict(),
-            "intraclass_correlation": agreement and {k: x._asdict() for k, x in agreement.items()},
+            "intraclass_correlation": correlations or None,
         }
         return content | ({"groups": self._groups.summary()} if self._groups else {})
 

@@ -47,9 +47,9 @@ class StoredComparisons(NamedTuple):
             controls=json.loads(file.attrs["controls"]),
         )
         codes = rows.pair, rows.rater, pairs.first, pairs.second, pairs.item
-        names = pairs.item, data.raters, data.contestants, data.contestants, data.items
-        for code, named in zip(codes, names, strict=True):
-            parts.check_codes(code, len(named))
+        sizes = len(pairs.item), len(data.raters), *[len(data.contestants)] * 2, len(data.items)
+        for code, size in zip(codes, sizes, strict=True):
+            parts.check_codes(code, size)
         traces = {name: file[f"trace_{name}"][...] for name in json.loads(file.attrs["traces"])}
         estimates = parts.require_record(file, RankEstimates)
         posterior = RankPosterior(estimates, parts.read_convergence(file), traces)

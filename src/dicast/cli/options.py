@@ -133,9 +133,8 @@ class Output(NamedTuple):
         """Print a summary where it is not in the table's way."""
         print("\n".join(lines), file=sys.stdout if self.folder else sys.stderr)
         if self.folder:
-            print(
-                f"Results are in {self.folder.path}{'; start with report.html' * self.folder.report}"
-            )
+            page = "; start with report.html" * self.folder.report
+            print(f"Results are in {self.folder.path}{page}")
 
 
 def print_table(table: Any) -> None:

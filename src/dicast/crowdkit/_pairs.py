@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,9 +36,7 @@ def _coded(data: pd.DataFrame) -> tuple[Integers, Integers, np.ndarray, pd.Index
     left, right, label = names.astype(object).get_indexer(every).reshape(3, -1)
     won = np.where(label == left, 1, np.where(label == right, 0, -1))
     if undecided := int((won < 0).sum()):
-        warn(
-            f"Left out {undecided:,} of the rows, whose label is neither their left nor their right."
-        )
+        warn(f"Left out {undecided:,} of the rows, whose label is neither of their sides.")
     return left, right, won, names.rename(None)
 
 
@@ -132,7 +130,7 @@ class NoisyBradleyTerry(_Pairwise):
 
         x, limit = np.repeat([0.0, 1.0, 0.0], [size, count, count]), tolerance(self.tol)
         if iterations(self.n_iter) and len(sign):
-            options = {"maxiter": self.n_iter}
+            options: Any = {"maxiter": self.n_iter}
             x = minimize(loss, x, jac=True, method="L-BFGS-B", tol=limit, options=options).x
         score, skill, bias = np.split(expit(x), [size, size + count])
         self.scores_ = pd.Series(score, names.rename("label"), name="score")

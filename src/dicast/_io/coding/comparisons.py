@@ -177,7 +177,8 @@ def _outcomes(
         if wrong.any():
             bad = rows.filter(wrong)
             raise InputError(
-                f"{table.source} has verdicts {fault}: {quoted(bad['label'].unique(maintain_order=True))}, "
+                f"{table.source} has verdicts {fault}: "
+                f"{quoted(bad['label'].unique(maintain_order=True))}, "
                 f"the first at {table.place(bad['row'][0])}. {fix}"
             )
     return outcome.astype(np.int32)
@@ -236,6 +237,7 @@ def _gold_pairs(data: Comparisons, table: Table, names: list[str], warn: Warn) -
         if len(lost) == len(rows):
             raise InputError(f"{table.source}: no gold item is among the compared ones. {fix}")
         warn(
-            f"Ignored {counted(len(lost), 'gold verdict')} on what nobody compared, as at {place}. {fix}"
+            f"Ignored {counted(len(lost), 'gold verdict')} on what nobody compared, "
+            f"as at {place}. {fix}"
         )
     return found["pair"].cast(pl.Int32).fill_null(-1).to_numpy()

@@ -51,8 +51,8 @@ def _numeric_rows(table: Table, fix: str, warn: Warn) -> tuple[Table, Floats]:
     if missing.any():
         skipped = rows.filter(missing)
         warn(
-            f"{table.source} has {quoted(skipped['label'].unique(maintain_order=True))} in place of "
-            f"a number in {counted(len(skipped), 'row')}, the first at "
+            f"{table.source} has {quoted(skipped['label'].unique(maintain_order=True))} in place "
+            f"of a number in {counted(len(skipped), 'row')}, the first at "
             f"{table.place(skipped['row'][0])}. Such rows are skipped."
         )
     return table._replace(columns=rows.filter(~missing)), value[~missing]

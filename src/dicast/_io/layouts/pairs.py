@@ -50,7 +50,7 @@ def read_pair_table(
     ]
     rows = pl.concat(parts, how="diagonal")
     rows = without_missing(rows, layout) if "label" in rows.columns else rows
-    kinds = {
+    kinds: dict[str, Kind] = {
         role: found[0][1].get(role, str)
         for role in ("item", "rater", "left")
         if role in rows.columns
@@ -76,7 +76,7 @@ def _read(
             raise InputError(
                 f"{raw.source} has no two columns of contestants, such as left and right, model_a "
                 f"and model_b, or winner and loser, and no rankings. Choose among "
-                f"{quoted(filter(None, raw.header), 30)} with {option('left')} and {option('right')}."
+                f"{quoted(filter(None, raw.header), 30)} with {option('left')} and --right."
             )
         if options.control:
             raise InputError(f"{option('control')} needs a table of pairs, and not of rankings.")
@@ -94,12 +94,7 @@ def _read(
 
 
 def _phrases(raw: RawTable, places: dict[str, list[int]]) -> list[str]:
-    return [
-        f"{role}s in {quoted(raw.header[x] for x in at)}".replace("lefts", "left").replace(
-            "rights", "right"
-        )
-        for role, at in places.items()
-    ]
+    return [f"the {role} in {quoted(raw.header[x] for x in at)}" for role, at in places.items()]
 
 
 def _sides(raw: RawTable, options: PairOptions, *, rated: bool) -> tuple[int, int] | None:
@@ -141,8 +136,8 @@ def _verdict(
     found = columns.candidates(rest, _ANY_VERDICT).get("label", [])
     if len(found) != 1:
         raise InputError(
-            f"{raw.source} has {'several columns' if found else 'no column'} that could say who won. "
-            f"Choose among {quoted(filter(None, rest), 30)} with {option(name)}."
+            f"{raw.source} has {'several columns' if found else 'no column'} that could say who "
+            f"won. Choose among {quoted(filter(None, rest), 30)} with {option(name)}."
         )
     return raw.text(found[0]).alias("label"), found
 
@@ -155,9 +150,9 @@ def _control(raw: RawTable, name: str) -> pl.Series:
     )
     if len(places) not in (1, 2):
         raise InputError(
-            f"{raw.source} has no columns such as {name + '_left'!r} and {name + '_right'!r}, which "
-            f"{option('control')} asks for. Name two as A,B, or one that holds their difference, "
-            f"among {quoted(filter(None, raw.header), 30)}."
+            f"{raw.source} has no columns such as {name + '_left'!r} and {name + '_right'!r}, "
+            f"which {option('control')} asks for. Name two as A,B, or one that holds their "
+            f"difference, among {quoted(filter(None, raw.header), 30)}."
         )
     values = []
     for at in places:

@@ -113,8 +113,8 @@ def _pairs(ranked: pl.DataFrame, source: str) -> pl.DataFrame:
     ranked = ranked.filter(~is_blank(ranked["contestant"]), pl.col("rank").is_not_null())
     if len(twice := ranked.filter(ranked.select("ranking", "contestant").is_duplicated())):
         raise InputError(
-            f"{source} has {quoted(twice['contestant'][:1])} twice in one ranking. Name the columns "
-            f"that tell the rankings apart with {option('item')} and {option('rater')}."
+            f"{source} has {quoted(twice['contestant'][:1])} twice in one ranking. Name the "
+            f"columns that tell the rankings apart with {option('item')} and {option('rater')}."
         )
     sizes = ranked["ranking"].value_counts()["count"].cast(pl.Int64)
     if (sizes * sizes).sum() > limits.ROWS // 5:

@@ -81,14 +81,14 @@ def _order_shows(edges: Edges, edge: Codes, side: Codes, contestants: int) -> bo
     """Whether the order varies enough to tell a preference for a side from one for a contestant."""
     if not side.any():
         return False
-    count, total = (np.bincount(edge, x, len(edges.first)) for x in (np.abs(side), side))
+    count, total = (1.0 * np.bincount(edge, x, len(edges.first)) for x in (np.abs(side), side))
     prior = np.full(contestants + edges.controls.shape[1], 1e-3)
     fitted = edges.differences(solve(edges, count, total, prior, 0 * prior, 0 * prior))
     return bool(1 - total @ fitted / count.sum() > _ORDER_SHOWS)
 
 
 def _own_contestants(data: Comparisons) -> Codes:
-    """For each rater the contestant of the same name, or -1. It takes other raters to show a bias."""
+    """For each rater the contestant of the same name, or -1. A lone rater has none."""
 
     def key(name: object) -> str:
         return _OF_A_JUDGE.sub("", str(name).casefold().rpartition("/")[2])
@@ -100,7 +100,7 @@ def _own_contestants(data: Comparisons) -> Codes:
 
 
 def _weights(data: Comparisons) -> Floats:
-    """One over the design effect of a pair whose answers are in other pairs too, as in a ranking."""
+    """One over the design effect of a pair whose answers are in others too, as in a ranking."""
     pairs = data.pairs
     if len(pairs.item) == len(data.items):
         return np.ones(len(pairs.item))

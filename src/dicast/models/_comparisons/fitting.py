@@ -137,7 +137,8 @@ def _record(data: Comparisons, design: Design, state: State) -> _Draw:
 
 def _watch(design: Design, draw: _Draw, watched: Integers) -> list[float]:
     scores = draw.coefficients[: design.contestants]
-    return [scores.std(), np.average(draw.bias, weights=design.per_rater), *scores[watched]]
+    bias = np.average(draw.bias, weights=design.per_rater)
+    return list(map(float, [scores.std(), bias, *scores[watched]]))
 
 
 def _estimates(

@@ -74,7 +74,7 @@ def impute(
         probabilities = regression.probabilities(data, draw)
         probabilities[known] = np.eye(3)[gold]
         total[:] += probabilities / draws * (draw >= 0)
-        return _OUTCOMES[draw_rows(rng, probabilities)]
+        return _OUTCOMES.take(draw_rows(rng, probabilities))
 
     def step(chain: int, done: int, state: State) -> tuple[int, State]:
         truth = outcomes(draw := done - _WARMUP)

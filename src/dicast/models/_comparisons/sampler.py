@@ -117,7 +117,7 @@ def _update_scores(
         centred = pull - precision * edges.differences(state.coefficients)[edge]
         state.deviation = _draw_spread(precision, centred, state.deviation, DEVIATION, rng)
     share = design.weight / (1 + state.deviation**2 * precision)
-    weight, total = np.bincount(edge, share * precision), np.bincount(edge, share * pull)
+    weight, total = (np.asarray(np.bincount(edge, share * x), float) for x in (precision, pull))
     prior = np.append(np.full(size, state.score_sd**-2), np.ones(len(design.units)))
     # The solution of equations that are perturbed like this is a draw from the normal posterior.
     noises = [np.sqrt(x) * rng.standard_normal(len(x)) for x in (weight, prior)]
@@ -140,7 +140,7 @@ def _update_score_sd(
 ) -> None:
     """`weight` and `total` are the normal terms of each edge."""
     edges, scores = design.edges, state.coefficients[: design.contestants]
-    sd = _draw_sd(len(scores), scores @ scores, state.score_sd, SCORE_SD, rng)
+    sd = _draw_sd(len(scores), float(scores @ scores), state.score_sd, SCORE_SD, rng)
     gaps = scores[edges.first] - scores[edges.second]
     pull = total - weight * (edges.differences(state.coefficients) - gaps)
     state.score_sd = _draw_scale(weight, pull, gaps / sd, sd, rng)
@@ -154,7 +154,7 @@ def _update_tied_sd(
     edges, scores = design.edges, state.coefficients[: design.contestants]
     preference = state.terms.preference
     own = preference - edges.differences(state.coefficients)[design.edge]
-    squares = scores @ scores + own @ own / 2
+    squares = float(scores @ scores + own @ own / 2)
     sd = _draw_sd(len(scores) + len(own), squares, state.score_sd, SCORE_SD, rng)
     scaled = own + (scores[edges.first] - scores[edges.second])[design.edge]
     state.score_sd = _draw_scale(
@@ -263,7 +263,8 @@ def _slice(log_density: Callable[[float], float], at: float, rng: Generator) -> 
 
 @compiled
 def _log_marginal(precision: Floats, pull: Floats, variance: float) -> float:
-    total, product = 0.0, 1.0
+    total: float = 0.0
+    product = 1.0
     for at in range(len(pull)):
         factor = 1 + variance * precision[at]
         total += variance * pull[at] ** 2 / factor
@@ -283,7 +284,7 @@ def _logit(rows: Rows, terms: Terms, row: int) -> float:
 
 @compiled
 def _augment(rng: Generator, rows: Rows, terms: Terms, augmented: Floats, by_rater: Floats) -> None:
-    """A verdict gets the sum and the difference of its two variables, and a rater a margin's terms."""
+    """A verdict gets its two variables' sum and difference, and a rater the margin's terms."""
     for row in range(len(rows.pair)):
         rater, outcome, logit = rows.rater[row], rows.outcome[row], _logit(rows, terms, row)
         win, loss = 0.0, 0.0

@@ -41,7 +41,8 @@ class Means(NamedTuple):
 
     def grid(self) -> Floats:
         """Preferences that are equally likely for a pair."""
-        return _GRID * math.sqrt(np.square(self.terms.preference).mean() + self.deviation**2)
+        variance = np.square(self.terms.preference).mean() + self.deviation**2
+        return np.asarray(_GRID * math.sqrt(variance))
 
 
 def guarded_slopes(data: Comparisons, design: Design, terms: Terms) -> tuple[float, Floats]:
@@ -58,7 +59,9 @@ def guarded_slopes(data: Comparisons, design: Design, terms: Terms) -> tuple[flo
         terms.slope[rows.rater] * terms.preference[rows.pair] + terms.bias[rows.rater] * rows.side
     )
     expected = sum(np.tanh((logit + sign * terms.margin[rows.rater]) / 2) for sign in (1, -1)) / 2
-    dependence = doubt(rows.pair, 2 * rows.rater + (rows.side > 0), rows.outcome - expected)
+    dependence = doubt(
+        rows.pair, 2 * rows.rater + (rows.side > 0), np.asarray(rows.outcome - expected)
+    )
     usual = (changed.sum() + 0.25) / (both.sum() + 1)
     rate = (changed + _FLIP_PRIOR * usual) / (both + _FLIP_PRIOR)
     steady = 2 * np.arctanh(np.sqrt((1 - 2 * rate).clip(0.04, 0.9)))  # the log odds of no slip
@@ -129,8 +132,8 @@ def _integrate(
                 found[pair, outcome] += logs[at] / total * truth[at, outcome]
 
 
-def reliabilities(slope: Floats, bias: Floats, margin: Floats, sizes: Floats) -> Floats:
-    """The chance that a verdict which is no tie follows the preference, over these `sizes` of it."""
+def reliabilities(slope: Floats, bias: Floats, margin: Floats, sizes: Floats) -> Singles:
+    """The chance that a decided verdict follows the preference, over these `sizes` of it."""
     right, wrong = np.zeros((2, *slope.shape), np.float32)
     for size in sizes.tolist():
         for logit in (slope * size + bias, slope * size - bias):

@@ -53,7 +53,7 @@ class Standardized(NamedTuple):
     def by_item(self, values: Floats) -> Floats:
         return np.asarray(np.add.reduceat(values, self.first))
 
-    def by_rater(self, values: Floats) -> Floats:
+    def by_rater(self, values: np.ndarray) -> Floats:
         return np.bincount(self.rater, values).astype(np.float64)
 
     def moments(self, inlier: Floats, truth: Floats, variance: Floats) -> Moments:
@@ -156,7 +156,8 @@ def _start(data: Standardized) -> _State:
 
 def _iterate(data: Standardized, group: Codes, old: _State) -> _State:
     lines = old.lines.updated(data.moments(old.inlier, old.mean, old.variance))
-    state = old._replace(lines=lines)._replace(**_item_prior(old, group))
+    prior_mean, prior_variance = _item_prior(old, group)
+    state = old._replace(lines=lines, prior_mean=prior_mean, prior_variance=prior_variance)
     state = state._replace(inlier=_inliers(data, state))
     mean, variance = _items(data, state, lines.line[1] / lines.variance)
     new, before = (x.centre[0] + x.centre[1] * z for x, z in ((lines, mean), (old.lines, old.mean)))
@@ -186,7 +187,7 @@ def _inliers(data: Standardized, state: _State) -> Floats:
     return np.asarray(chance / np.maximum.reduceat(chance, data.first)[data.item])
 
 
-def _item_prior(state: _State, group: Codes) -> dict[str, Floats]:
+def _item_prior(state: _State, group: Codes) -> tuple[Floats, Floats]:
     """The groups' means are pooled. A far item gets a wider prior."""
     gaps = np.square(state.mean - state.prior_mean) + state.variance
     weight = 1 / state.prior_variance
@@ -199,7 +200,7 @@ def _item_prior(state: _State, group: Codes) -> dict[str, Floats]:
     )
     between = max(float(np.mean(np.square(means - overall) - scale / sizes.clip(1))), 0.0)
     shrunk = overall + (means - overall) * between / (between + scale / sizes)
-    return {"prior_mean": shrunk[group], "prior_variance": scale / weight}
+    return shrunk[group], scale / weight
 
 
 def _usual_raters(

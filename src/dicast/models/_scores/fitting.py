@@ -96,12 +96,9 @@ def _conclude(
     )
     overall = np.quantile(sizes @ groups.draws[:, 0] / items, INTERVAL)
     lines = _rater_lines(data, found, truth, sums, rng)
-    estimates = ScoreEstimates(
-        score,
-        np.append(sizes @ groups.mean / items, overall),
-        *(lines if checked else np.full_like(lines, np.nan)),
-        data.by_rater(found.inlier < 0.5).astype(np.int64),
-    )
+    mean = np.append(sizes @ groups.mean / items, overall)
+    outliers = data.by_rater(found.inlier < 0.5).astype(np.int64)
+    estimates = ScoreEstimates._make([score, mean, *np.where(checked, lines, np.nan), outliers])
     by_group = _rater_groups(data, found, truth, pairs, sums, rng) if len(pairs.code) else None
     return ScorePosterior(estimates, None if grouping is None else groups, by_group)
 

@@ -1,7 +1,7 @@
 """Each rater's line through the true scores, pooled with those of the other raters.
 
-A rater gives `offset + slope * truth + noise`. Offsets and slopes are Student-t among the raters, so
-that one who uses another scale is not pulled to the rest, and the noise's variances are inverse-gamma.
+A rater gives `offset + slope * truth + noise`. Offsets and slopes are Student-t among the raters,
+so that one who uses another scale is not pulled to the rest. The noises are inverse-gamma.
 """
 
 from typing import NamedTuple

@@ -49,8 +49,8 @@ class Coefficients(NamedTuple):
 class _Normal(NamedTuple):
     """One component's posterior. The biases are independent given the coefficients."""
 
-    mean: Floats
-    root: Floats  # of the coefficients' precision
+    mean: np.ndarray
+    root: np.ndarray  # of the coefficients' precision
     bias_variance: Floats  # of each group
     log_evidence: float
 
