@@ -102,3 +102,11 @@ def test_what_cannot_be_sharded_is_read_here_and_says_so(reason, cluster, tmp_pa
     assert "read on this machine" in str(said[0].message)
     assert reason in str(said[0].message)
     assert_identical(result, fit_quietly(folder, **options))
+
+
+@pytest.mark.parametrize("asked", [{"time": "week"}, {"tags": ";"}])
+def test_times_and_tags_are_read_on_the_client(asked, workers, tmp_path):
+    folder = partitioned(MADE.ratings.with_columns(week=1), tmp_path / "parts")
+    inputs = Inputs(folder, Layout(**asked))
+    with pytest.warns(UserWarning, match="since they have t(imes|ags)"):
+        assert read_on_workers(inputs, Auto(), workers, print, has_start=False) is None

@@ -26,6 +26,7 @@ from dicast._io.coding.joining import join
 from dicast._io.coding.ratings import code_ratings
 from dicast._io.detect import read_rating_table
 from dicast._io.features import Features, read_features
+from dicast._io.layouts.tags import TAG
 from dicast._io.options import Keep, Layout, Repeats
 from dicast._io.tables import Table, Warn
 from dicast._utils.arrays import Codes
@@ -65,14 +66,17 @@ class Inputs(NamedTuple):
         ):
             raise InputError(f"group must be a column's name or a list of names, not {names!r}.")
         named = tuple(earlier.grouped_by if names is None and earlier else names or ())
-        return self.layout.keeping(Keep(named, described or bool(named), numbers))
+        tags = _tags_of(earlier) if earlier and self.layout.tags else ()
+        return self.layout.keeping(Keep(named, described or bool(named), numbers, tags))
 
     def with_items(self, answers: AnyAnswers, table: Table, warn: Warn) -> AnyAnswers:
-        """Attach the item table, and group the items as asked, as before, or as a log does."""
+        """Attach the item table, and group the items as asked, as before, or as the input does."""
         layout = self.keeping(earlier=answers)
         if self.item_table is not None:
             answers = attach_item_table(answers, self.item_table, layout, table.item_column, warn)
         names = layout.keep.named or (table.groups if self.group is None else ())
+        if names and table.tags:
+            names = (*names, TAG)
         return attach_groups(answers, names, _in_a_sentence(table.source))
 
     def announce(self, table: Table, *, progress: bool) -> str | None:
@@ -99,6 +103,13 @@ class Inputs(NamedTuple):
         """
         layout = self.keeping(described=described, earlier=earlier)
         table = read_rating_table(self.ratings, layout, self.classes, warn)
+        if (
+            earlier
+            and earlier.time_kind
+            and earlier.time_kind != table.time_kind
+            and not layout.time
+        ):
+            table = table._replace(time_kind=None)  # an export's dates do not fit among numbers
         ratings = code_ratings(table, warn, self.classes, self.repeats)
         if earlier is not None:
             ratings = join(earlier, ratings, declared=self.classes is not None)
@@ -123,7 +134,8 @@ class Inputs(NamedTuple):
     ) -> Read[Partitioned]:
         """Add what is known of the items, raters and classes, to local or sharded `ratings`."""
         declared = self.classes is not None
-        known = partial(known_labels, layout=self.layout, item_column=table.item_column, warn=warn)
+        layout = self.layout.keeping(Keep(tags=table.tags))
+        known = partial(known_labels, layout=layout, item_column=table.item_column, warn=warn)
         golds = (dict(table.controls) or None, True), (self.selected_gold, True), (self.gold, False)
         for source, selected in golds:
             if source is not None:
@@ -141,13 +153,14 @@ class Inputs(NamedTuple):
         """Read items for a finished fit to label."""
         if self.ratings is None and self.features is None:
             raise InputError("There is nothing to label. Give ratings, features or both.")
+        inputs = self._replace(classes=_tags_of(fitted) or None) if self.layout.tags else self
         if not uses_features and self.features is not None:
             unused = "The fit learned nothing from features, so it cannot use these."
             if self.ratings is None:
                 raise InputError(f"{unused} Give ratings, or fit the model auto with features.")
             warn(f"{unused} The labels are from the ratings alone.")
         if not uses_features or self.features is None:
-            new = self._replace(features=None).read(warn, progress=progress).ratings
+            new = inputs._replace(features=None).read(warn, progress=progress).ratings
             if uses_features:
                 _warn_of_missing_features(new, warn)
             return new
@@ -156,7 +169,7 @@ class Inputs(NamedTuple):
         )
         found = align_columns(found, fitted)
         if self.ratings is not None:
-            return self._replace(features=found).read(warn, progress=progress).ratings
+            return inputs._replace(features=found).read(warn, progress=progress).ratings
         new = unrated_items(found, fitted)
         _warn_of_missing_features(new, warn)
         return new
@@ -177,6 +190,10 @@ class Inputs(NamedTuple):
                 "known. Declare the classes from the lowest grade to the highest."
             )
         return replace(ratings, ordered=True)
+
+
+def _tags_of(answers: Answers) -> tuple[str, ...]:
+    return next((tuple(levels) for name, levels in answers.attributes if name == TAG), ())
 
 
 def _in_a_sentence(source: str) -> str:

@@ -7,7 +7,7 @@ storing in `fit.nc` and the checkpoint's hash all follow from that declaration.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from dicast._utils.arrays import Codes, Flags, Floats, Integers, Singles
 
 Name = str | int | float | bool
 """An id or a label as the user spelled it: text from a file, or a value from a frame."""
+
+TimeKind = Literal["date", "number"]
+"""Times are seconds since 1970 in UTC, or numbers such as those of weeks or batches."""
 
 UNKNOWN = -1
 """The code that stands for none, such as the gold label of an item that has no gold."""
@@ -127,6 +130,8 @@ class RatingColumns(Columns):
     """The rater's own probability of each class. The likeliest class is the `answer`."""
     weight: Annotated[Floats | None, Column(missing=1.0)] = None
     """How much the rating counts, once the default model has screened the raters."""
+    time: Annotated[Floats | None, Column("rating_time", missing=np.nan)] = None
+    """When it was given. `BaseRatings.time_kind` says in what terms."""
 
     def sorted(self, shape: tuple[int, int, int]) -> Self:
         """By item, then rater, then answer. `shape` has the numbers of those."""
@@ -203,3 +208,9 @@ class RaterColumns(Columns):
     name: Annotated[Sequence[Name], Column(partitioned=False)]
     family: Annotated[Codes | None, Column("family", missing=UNKNOWN)] = None
     """Raters with the same code count as one. A rater in no family has a code to themselves."""
+    repeated: Annotated[Integers | None, Column("rater_repeated", 0, partitioned=False)] = None
+    """Pairs of consecutive ratings of one item by the rater, before any repeats were dropped."""
+    repeated_same: Annotated[
+        Integers | None, Column("rater_repeated_same", 0, partitioned=False)
+    ] = None
+    """How many of those pairs have the same answer twice."""

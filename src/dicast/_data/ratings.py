@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from dicast._data.answers import Answers
-from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns
+from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns, TimeKind
 from dicast._utils.arrays import Codes, Floats, Integers, offsets
 from dicast._utils.partitions import map_partitions
 
@@ -55,6 +55,7 @@ class BaseRatings(Answers, ABC):
     classes: Sequence[Name]
     ordered: bool = False  # the classes are grades
     feature_columns: Sequence[str] | None = None  # the features' names, if they came with any
+    time_kind: TimeKind | None = None  # None if the ratings have no times
 
     @property
     def gold(self) -> Codes:
@@ -167,6 +168,7 @@ class PartitionedRatings(BaseRatings):
             by_rater=self.by_rater.partition(0, len(self.raters)),
             classes=range(len(self.classes)),
             ordered=self.ordered,
+            time_kind=self.time_kind,
             first=offset + first,
         )
 

@@ -34,7 +34,6 @@ from dicast._io.coding.ratings import (
     check_size,
     choose_classes,
     undeclared,
-    warn_of_repeats,
 )
 from dicast._io.detect import describe_file_raters, find_documents, join_descriptions
 from dicast._io.formats import sources
@@ -85,6 +84,8 @@ def read_on_workers(
             )
         if source.group and source.item_table is None:
             raise UnshardableError("the groups are in the ratings, and not in an item table")
+        if source.layout.time is not None or source.layout.tags is not None:
+            raise UnshardableError(f"they have {'tags' if source.layout.tags else 'times'}")
         return _read_shards(cluster, source, warn)
     except UnshardableError as reason:
         _warn_not_sharded(str(reason), "chains")
@@ -152,13 +153,13 @@ def _read_shards(cluster: Cluster, source: Source, warn: Warn) -> tuple[Table, S
     shape = len(items.names), len(raters), len(spelled)
     coding = Coding(Lookup(rater_texts, rater_codes), spelled, shape, repeats, count)
     rows, edges, repeated = shuffle(cluster, contents, lookup, coding)
-    warn_of_repeats(repeated, items.names, raters, warn)
+    repeated.warn(items.names, raters, warn)
     by_item = ItemColumns.named(restore(items.names, table.kinds["item"]), items.appearance)
     return table, ShardedRatings(
         shards=rows,
         shard_edges=edges,
         by_item=replace(by_item, text=items.texts),
-        by_rater=RaterColumns(restore(raters, table.kinds["rater"])),
+        by_rater=repeated.attach(RaterColumns(restore(raters, table.kinds["rater"]))),
         classes=restore(spelled, kind),
     )
 

@@ -19,13 +19,13 @@ from dicast._distributed.parquet import Content, Lookup
 from dicast._distributed.shards import Shards
 from dicast._distributed.tasks import Cluster, Future, Task
 from dicast._io import matching
-from dicast._io.coding.ratings import DIFFERING, SAME, Repeated, resolve_repeats
+from dicast._io.coding.repeats import Repeated, resolve_repeats
 from dicast._io.options import Repeats
 from dicast._utils.arrays import Codes
 
 _BUCKET_SIZE = 2**22  # about how many ratings a bucket has
 
-_Bucket = tuple[RatingColumns, dict[str, Repeated]]
+_Bucket = tuple[RatingColumns, Repeated]
 
 
 class Coding(NamedTuple):
@@ -43,7 +43,7 @@ class Shuffled(NamedTuple):
 
     rows: Sequence[RatingColumns]
     edges: list[int]
-    repeated: dict[str, Repeated]
+    repeated: Repeated
 
 
 def shuffle(
@@ -71,7 +71,7 @@ def shuffle(
         low, high = np.searchsorted(bounds, [edges[first], edges[last] - 1], "right")
         return partial(_partitions, edges[first : last + 1]), buckets[low - 1 : high]
 
-    repeated = _all_repeats([found for _, found in counted])
+    repeated = Repeated.total([found for _, found in counted])
     return Shuffled(Shards.from_tasks(cluster, len(edges) - 1, cut), edges, repeated)
 
 
@@ -100,19 +100,10 @@ def _join_chunks(coding: Coding, *chunks: RatingColumns) -> _Bucket:
     return resolve_repeats(RatingColumns.concat(chunks), coding.shape, coding.repeats)
 
 
-def _counted(bucket: _Bucket) -> tuple[Codes, dict[str, Repeated]]:
+def _counted(bucket: _Bucket) -> tuple[Codes, Repeated]:
     """How many ratings each item of the bucket has, and the bucket's repeats."""
     rows, repeated = bucket
     return np.bincount(rows.item - rows.item[0]).astype(np.int32), repeated
-
-
-def _all_repeats(buckets: list[dict[str, Repeated]]) -> dict[str, Repeated]:
-    found = {way: [each[way] for each in buckets if way in each] for way in (SAME, DIFFERING)}
-    return {
-        way: some[0]._replace(cases=sum(each.cases for each in some))
-        for way, some in found.items()
-        if some
-    }
 
 
 def _partitions(edges: list[int], *buckets: _Bucket) -> list[RatingColumns]:

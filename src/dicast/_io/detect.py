@@ -14,15 +14,16 @@ import polars as pl
 from dicast._data.columns import Name
 from dicast._io import columns, exports, formats, logs
 from dicast._io.columns import ATTRIBUTE
-from dicast._io.exports import sagemaker
+from dicast._io.exports import lists, sagemaker
 from dicast._io.exports.answers import Export
 from dicast._io.exports.questions import to_table
 from dicast._io.formats import frames, sources
 from dicast._io.formats.sources import Document
-from dicast._io.layouts import long, sides, wide
+from dicast._io.layouts import long, sides, tags, wide
 from dicast._io.layouts.missing import declared_missing, without_missing
-from dicast._io.options import Layout, option
+from dicast._io.options import Keep, Layout, option
 from dicast._io.tables import Batch, RawTable, Table, Warn
+from dicast._io.times import with_times
 from dicast._utils.errors import InputError, counted, quoted
 
 _OF_ONE_RATER = {role: names for role, names in columns.RATINGS.items() if role != "rater"}
@@ -36,6 +37,14 @@ def read_rating_table(
     source: Any, layout: Layout, classes: Sequence[Name] | None, warn: Warn
 ) -> Table:
     """Read ratings from files, a frame, a list of records or an array."""
+    for name in ("tags", "time"):
+        if layout.keep.numbers and getattr(layout, name) is not None:
+            raise InputError(f"{option(name)} is for 'dicast fit'. Leave it out for scores.")
+    table = with_times(_read_ratings(source, layout, classes, warn), layout)
+    return tags.with_tags(table, layout, classes, warn)
+
+
+def _read_ratings(source: Any, layout: Layout, classes: Sequence[Name] | None, warn: Warn) -> Table:
     missing = partial(declared_missing, layout=layout)
     if isinstance(source, np.ndarray | list | tuple) and not sources.is_file(source):
         if not (isinstance(source, list) and source and isinstance(source[0], dict)):
@@ -55,7 +64,7 @@ def read_rating_table(
     with _pointing_to_rank(batch, warn):
         table = (
             logs.read_logs(batch, layout, classes, warn)
-            or _read_export(batch, layout, warn)
+            or _read_export(batch, layout, classes, warn)
             or _interpret_batch(batch, layout, classes, warn)
         )
     rated = without_missing(table.columns, layout)
@@ -99,7 +108,10 @@ def read_label_table(source: Any, layout: Layout, item_column: str | None, warn:
         item = shared if shared and columns.find(raw.header, shared) else None
         if item and not layout.item and "item" in columns.candidates(raw.header, _EXACTLY_ITEM):
             item = None
-        asked, named = Layout(item=item, label=layout.gold_label), layout.label or layout.question
+        asked, named = (
+            Layout(item=item, label=layout.gold_label, tags=layout.tags),
+            layout.label or layout.question,
+        )
         unnamed = asked.label is None and "label" not in long.locate(raw, columns.GOLD, asked)
         if unnamed and named and columns.find(raw.header, named):
             asked = replace(asked, label=named)
@@ -108,9 +120,10 @@ def read_label_table(source: Any, layout: Layout, item_column: str | None, warn:
     files = Layout(encoding=layout.encoding)  # the other options describe the ratings
     batch = read_raw_tables(source, files, partial(_is_usable, read), warn, rated=False)
     _refuse_arrays(batch, "Give known labels as a table with an item column and a label column.")
-    asked = Layout(question=layout.gold_label or layout.question or layout.label)
+    asked = Layout(question=layout.gold_label or layout.question or layout.label, tags=layout.tags)
+    asked = asked.keeping(Keep(tags=layout.keep.tags))
     has_truth = columns.candidates(batch.raw_tables[0].header, {"label": [columns.TRUTH]})
-    if not has_truth and (table := _read_export(batch, asked, warn)):
+    if not has_truth and (table := _read_export(batch, asked, None, warn)):
         return table._replace(kinds={"item": str, "label": str})
     return _concatenate(batch, [read(raw) for raw in batch.raw_tables])
 
@@ -122,11 +135,13 @@ def _is_usable(read: Callable[[RawTable], Table], raw: RawTable) -> bool:
         return False
 
 
-def _read_export(batch: Batch, layout: Layout, warn: Warn) -> Table | None:
+def _read_export(
+    batch: Batch, layout: Layout, classes: Sequence[Name] | None, warn: Warn
+) -> Table | None:
     if layout.layout in ("long", "wide") or layout.raters is not None:
         return None
     tools = [exports.tool_of(raw) for raw in batch.raw_tables]
-    if (tool := next(filter(None, tools), None)) is None:
+    if (tool := next(filter(None, tools), None)) is None or (tool is lists and layout.tags):
         return None
     for raw, other in zip(batch.raw_tables, tools, strict=True):
         if other is not tool:
@@ -135,7 +150,7 @@ def _read_export(batch: Batch, layout: Layout, warn: Warn) -> Table | None:
                 "not. Name only files of one kind, and add the others in a fit with --start."
             )
     tool.collect(export := Export(batch, layout))
-    return to_table(export, tool.TOOL, warn)
+    return to_table(export, tool.TOOL, classes, warn)
 
 
 def _interpret_batch(
@@ -190,7 +205,8 @@ def _is_single_rater(raw: RawTable, layout: Layout) -> bool:
     raw = long.unnest(raw)
     found = long.locate(raw, columns.RATINGS, layout)
     labelled = "label" in found or bool(columns.probabilities(raw.header))
-    return "rater" not in found and (labelled or len(long.spare_columns(raw, found)) < 2)
+    spare = long.spare_columns(raw, found | {"time": long.time_column(raw, layout)})
+    return "rater" not in found and (labelled or len(spare) < 2)
 
 
 def _long_or_wide(

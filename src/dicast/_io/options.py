@@ -1,6 +1,7 @@
 """The options that describe the input. The command line imports this, so it must stay light."""
 
 import csv
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
@@ -17,6 +18,7 @@ class Keep(NamedTuple):
     named: tuple[str, ...] = ()  # those that make groups, which are never taken for anything else
     others: bool = False  # all the rest, in case they describe the items
     numbers: bool = False  # the answers are scores, so columns of numbers are the raters'
+    tags: tuple[str, ...] = ()  # those known already, which an answer without them denies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,10 @@ class Layout:
         raters: The raters' columns in a wide table, as A,B,C or a pattern such as 'judge*'.
         question: Which question to read, where the input holds several.
         text: The column that the report shows beside an item.
+        time: The column that says when each rating was given: dates, or numbers such as a week's.
+            An export's own timestamps are read without it.
+        tags: The separator between several labels in one cell, such as ';'. Each item and tag
+            becomes a yes-or-no item.
         sheet: The worksheet to read.
         missing: Labels that mean no rating, as A,B. For a Snorkel label matrix it is -1.
         header: Names for the columns of a file that has none, as A,B,C.
@@ -47,6 +53,8 @@ class Layout:
     raters: str | None = None
     question: str | None = None
     text: str | None = None
+    time: str | None = None
+    tags: str | None = None
     sheet: str | None = None
     missing: str | None = None
     header: str | None = None
@@ -71,6 +79,11 @@ class Layout:
                 f"There is no text encoding {self.encoding!r}. Give {option('encoding')} a name "
                 "that Python knows, such as utf-8, cp1251, shift_jis or gb18030."
             ) from None
+        if self.tags is not None and not re.fullmatch(r"[\W_]{1,5}", self.tags):
+            raise InputError(
+                f"{option('tags')} takes the separator between a cell's labels, such as ';', and "
+                f"not {self.tags!r}. The tags themselves are declared as the classes."
+            )
         wide = self.layout == "wide" or self.raters is not None
         if wide and (self.rater or self.label or self.layout not in (None, "wide")):
             raise InputError(

@@ -82,6 +82,8 @@ def write_fit(path: Path, fit: StoredFit) -> None:
         file.attrs["ordered"] = int(ratings.ordered)
         if ratings.feature_columns is not None:
             file.attrs["feature_columns"] = json.dumps(list(ratings.feature_columns))
+        if ratings.time_kind is not None:
+            file.attrs["time_kind"] = ratings.time_kind
         file.attrs["findings"] = json.dumps(posterior.findings.to_json())
         file.attrs["reported"] = json.dumps(list(_reported(posterior)))  # netCDF keeps no order
         _write_ratings(file, ratings)
@@ -95,7 +97,7 @@ def _lowest_version(fit: StoredFit) -> int:
     ratings, posterior, _ = fit
     by_chain = posterior.features is not None and posterior.features.chain_support is not None
     needs = {
-        5: bool(ratings.attributes) or by_chain,
+        5: bool(ratings.attributes) or by_chain or ratings.time_kind is not None,
         4: posterior.difference is not None,
         3: isinstance(ratings, RatingsDigest),
         2: ratings.by_item.features is not None,
@@ -172,6 +174,7 @@ def _read_ratings(file: Any) -> Ratings | RatingsDigest:
         classes=classes,
         ordered=bool(file.attrs.get("ordered", 0)),
         feature_columns=json.loads(file.attrs.get("feature_columns", "null")),
+        time_kind=file.attrs.get("time_kind"),
     )
     sizes = dict(zip(("item", "rater", "class"), ratings.shape, strict=True))
     for codes, size in zip((rows.item, rows.rater, rows.answer), ratings.shape, strict=True):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dicast._data.columns import Name
+from dicast._data.columns import Name, TimeKind
 from dicast._utils.errors import InputError
 
 Kind = type[str] | type[int] | type[float] | type[bool]
@@ -107,7 +107,7 @@ class Batch:
 class Table(NamedTuple):
     """Ratings or known labels from any layout, with a column of text for each role."""
 
-    columns: pl.DataFrame  # `row`, each role, null where blank, and `text` if items have any
+    columns: pl.DataFrame  # `row`, each role, null where blank, and any `text` and `time`
     kinds: Mapping[str, Kind]  # what each role's values were before they became text
     source: str  # how messages name the input, such as 'ratings.csv'
     place: Callable[[int], str]  # how they name a `row`, such as "line 17"
@@ -116,6 +116,8 @@ class Table(NamedTuple):
     item_column: str | None = None  # its name, which a gold file is likely to share
     groups: tuple[str, ...] = ()  # the further columns that make groups
     classes: tuple[str, ...] = ()  # those that the input is known to have, used or not
+    time_kind: TimeKind | None = None  # once the column `time` holds numbers
+    tags: tuple[str, ...] = ()  # once each item and tag is a yes-or-no item
 
 
 def restore(texts: list[str], kind: Kind) -> list[Name]:

@@ -13,11 +13,11 @@ from dicast._io import columns, matching
 from dicast._io.columns import ATTRIBUTE
 from dicast._io.detect import read_raw_tables
 from dicast._io.formats import frames
-from dicast._io.layouts import long
+from dicast._io.layouts import long, tags
 from dicast._io.matching import Distinct
 from dicast._io.options import Layout, option
 from dicast._io.tables import RawTable, Table, Warn, is_blank
-from dicast._utils.arrays import Codes
+from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, counted, quoted
 
 Texts = Mapping[str, pl.Series]
@@ -118,24 +118,39 @@ def attach_item_table(
     for raw in batch.raw_tables:
         key = _key_columns(raw, layout.item or item_column)
         ids = long.joined(raw, key)[0].fill_null("")
-        item = matching.find_ids(ids, answers.items)
-        if (item < 0).all():
+        rows, item = _described(ids, answers)
+        if not len(rows):
             raise InputError(
                 f"{raw.source}: none of its items ({quoted(ids, 3)}) is among the rated ones. "
                 f"Spell ids as the ratings do: {quoted(answers.items, 3)}."
             )
         texts = {
-            raw.header[at]: raw.text(at).filter(item >= 0)
+            raw.header[at]: raw.text(at).gather(rows)
             for at in long.attribute_columns(raw, {"item": key}, layout.keep.named)
         }
-        item = item[item >= 0]
         _refuse_conflicts(raw, answers, texts, item)
         names = list(texts)
         if (at := columns.text_column(names, range(len(names)))) is not None:
             shown = item_texts(texts[names[at]].to_frame("text"), item, len(answers.items))
             answers = answers.with_item_columns(text=answers.by_item.text or shown)
+        if layout.tags:
+            texts.pop(tags.TAG, None)
         answers = with_attributes(answers, texts, item)
     return answers
+
+
+def _described(ids: pl.Series, answers: Answers) -> tuple[Integers, Codes]:
+    """Pairs of a row and an item that it describes. One row may describe all an item's tags."""
+    item = matching.find_ids(ids, answers.items)
+    if (item >= 0).any() or (tag := attribute_texts(answers).get(tags.TAG)) is None:
+        return np.flatnonzero(item >= 0), item[item >= 0]
+    names = pl.Series(map(str, answers.items)).str.strip_suffix(": " + tag)
+    rows, items = (
+        each.to_frame("id").select(matching.id_key(pl.col("id"))).with_row_index(name)
+        for name, each in (("row", ids), ("item", names))
+    )
+    pairs = rows.join(items, "id", maintain_order="left")
+    return pairs["row"].to_numpy().astype(np.int64), pairs["item"].to_numpy().astype(np.int32)
 
 
 def _key_columns(raw: RawTable, asked: str | None) -> list[int]:

@@ -14,6 +14,7 @@ from dicast._io import matching
 from dicast._io.coding.ratings import complete_rows, undeclared
 from dicast._io.detect import read_label_table
 from dicast._io.formats import frames
+from dicast._io.layouts import tags
 from dicast._io.options import Layout
 from dicast._io.tables import Kind, Table, Warn, kind_of, restore
 from dicast._utils.arrays import Codes, Flags
@@ -24,8 +25,15 @@ def known_labels(source: Any, layout: Layout, item_column: str | None, warn: War
     if isinstance(source, Table):
         return source
     if isinstance(source, Mapping) or nw.dependencies.is_pandas_series(source):
-        return frames.read_mapping(source)
-    return read_label_table(source, layout, item_column, warn)
+        cells = (
+            {item: tags.as_cell(cell) for item, cell in source.items()} if layout.tags else source
+        )
+        table = frames.read_mapping(cells)
+    else:
+        table = read_label_table(source, layout, item_column, warn)
+    if layout.tags is None or tags.is_by_tag(table, layout.keep.tags):
+        return table
+    return tags.with_tags(table, layout, None, warn)
 
 
 def read_truth(ratings: BaseRatings, source: Any, warn: Warn, encoding: str | None = None) -> Codes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,9 @@ from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, Ratin
 from dicast._data.ratings import Ratings
 from dicast._io import matching
 from dicast._io.coding.attributes import attribute_texts, with_attributes
+from dicast._io.options import option
 from dicast._io.tables import kind_of, restore
-from dicast._utils.arrays import Codes
+from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, quoted
 
 
@@ -21,6 +23,11 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     Where a rater rated an item in both, the new ratings replace the old. The classes are the new
     ones if they were `declared`, and otherwise the old ones with any others added.
     """
+    if old.time_kind and new.time_kind and old.time_kind != new.time_kind:
+        raise InputError(
+            f"The stored fit's times are {old.time_kind}s, and the new ones are {new.time_kind}s. "
+            f"Give {option('time')} a column of {old.time_kind}s, or leave it out."
+        )
     (old_item, new_item), items = _union(old.items, new.items)
     (old_rater, new_rater), raters = _union(old.raters, new.raters)
     classes = list(new.classes) if declared else _classes(old.classes, new.classes)
@@ -31,7 +38,8 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     old_rows = _recoded(old, old_item, old_rater, soft=soft).with_class_codes(old_class, width)
     new_rows = _recoded(new, new_item, new_rater, soft=soft).with_class_codes(new_class, width)
     old_cell, new_cell = (r.item * np.int64(len(raters)) + r.rater for r in (old_rows, new_rows))
-    by_rating = RatingColumns.concat([old_rows.take(~np.isin(old_cell, new_cell)), new_rows])
+    replaced = np.isin(old_cell, new_cell)
+    by_rating = RatingColumns.concat([old_rows.take(~replaced), new_rows])
 
     earlier = replace(
         old.by_item,
@@ -43,7 +51,10 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     by_item = ItemColumns.concat([earlier, later]).coalesce(np.append(old_item, new_item))
 
     by_rater = RaterColumns.concat([old.by_rater, new.by_rater])
-    by_rater = by_rater.coalesce(np.append(old_rater, new_rater))
+    keys = np.append(old_rater, new_rater)
+    by_rater = replace(
+        by_rater.coalesce(keys), **_repeats(by_rater, keys, old_rows.rater[replaced])
+    )
     if (family := by_rater.family) is not None:  # a family's code is that of one of its raters
         family = np.where(family == UNKNOWN, np.arange(len(raters)), old_rater[family])
         by_rater = replace(by_rater, family=family.astype(np.int32))
@@ -54,9 +65,28 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
         by_item=replace(by_item, name=items),
         by_rater=replace(by_rater, name=raters),
         classes=classes,
+        time_kind=old.time_kind or new.time_kind,
     )
     joined = with_attributes(joined, attribute_texts(old), old_item)
     return with_attributes(joined, attribute_texts(new), new_item)
+
+
+def _repeats(both: RaterColumns, keys: Codes, overlapping: Codes) -> dict[str, Any]:
+    """Each rater's repeats: the sum of the old and the new, which `keys` assign to the raters.
+
+    The two may be the same pairs for the `overlapping` raters, so there only the larger counts.
+    """
+    if both.repeated is None or both.repeated_same is None:
+        return {}
+    order = np.lexsort((both.repeated, keys))
+    largest = np.zeros(len(keys), bool)
+    largest[order] = np.append(np.diff(keys[order]) != 0, True)
+    counts = largest | ~np.isin(keys, overlapping)
+
+    def total(pairs: Integers) -> Integers:
+        return np.bincount(keys, pairs * counts).astype(np.int64)
+
+    return {"repeated": total(both.repeated), "repeated_same": total(both.repeated_same)}
 
 
 def _recoded(ratings: Ratings, item: Codes, rater: Codes, *, soft: bool) -> RatingColumns:

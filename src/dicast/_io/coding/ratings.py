@@ -1,10 +1,10 @@
-"""Turns a `Table` into `Ratings`: codes for ids and labels, probabilities, and repeats."""
+"""Turns a `Table` into `Ratings`: codes for ids and labels, and probabilities."""
 
 import ctypes
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from dicast._data.columns import ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.ratings import BLOCK_SIZE, Ratings
 from dicast._io import matching
 from dicast._io.coding.attributes import item_texts, with_row_attributes
+from dicast._io.coding.repeats import Repeated, resolve_repeats
 from dicast._io.columns import PROBABILITY
 from dicast._io.layouts.missing import ABSTENTION_HINT, warn_of_abstentions, warn_of_markers
 from dicast._io.matching import Distinct
@@ -28,15 +29,13 @@ Blanks = Mapping[str, tuple[int, int]]
 """For each role that some rows lack, how many do, and the first one's `row`."""
 
 _ROUNDING = 0.005  # a sum of probabilities may be off by this for each class, and for two more
-SAME = "the same answer, which counts once"
-DIFFERING = "another answer, and all of those answers count"
 
 
 def code_ratings(
     table: Table, warn: Warn, classes: Sequence[Name] | None, repeats: Repeats | None
 ) -> Ratings:
     """Encode the table's rows. If `classes` are given, any other label is an error."""
-    table = with_likeliest(table)
+    table, classes = with_likeliest(table), table.classes if table.tags else classes
     table = table._replace(columns=complete_rows(table, warn))
     ids, rater_ids, labels = distinct_columns(table, ("item", "rater", "label"))
     class_texts, kind = choose_classes(table, labels.texts, labels.counts(), classes, warn)
@@ -48,10 +47,15 @@ def code_ratings(
     del ids, rater_ids, labels
     check_size(table.source, len(answers.items), len(class_names))
     soft = soft_ratings(table, answer, [str(name) for name in class_names])
-    kept = counted_rows(answers, RatingColumns(item, rater, answer, soft), repeats, warn)
-    del item, rater, answer, soft
+    time = table.columns["time"].to_numpy() if table.time_kind else None
+    rows = RatingColumns(item, rater, answer, soft, time=time)
+    kept, repeated = _resolved(answers, rows, repeats, warn)
+    answers = replace(answers, by_rater=repeated.attach(answers.by_rater))
+    del item, rater, answer, soft, time, rows
     release_memory(len(table.columns))
-    return Ratings(**answers.fields(), by_rating=kept, classes=class_names)
+    return Ratings(
+        **answers.fields(), by_rating=kept, classes=class_names, time_kind=table.time_kind
+    )
 
 
 def distinct_columns(table: Table, roles: Sequence[str]) -> Sequence[Distinct]:
@@ -78,12 +82,18 @@ def counted_rows(
     answers: Answers, rows: RatingColumns, repeats: Repeats | None, warn: Warn
 ) -> RatingColumns:
     """The `rows` that count, sorted. Any repeats that the user has not ruled on get a warning."""
+    return _resolved(answers, rows, repeats, warn)[0]
+
+
+def _resolved(
+    answers: Answers, rows: RatingColumns, repeats: Repeats | None, warn: Warn
+) -> tuple[RatingColumns, Repeated]:
     if repeats is not None:
         require_choice("repeats", repeats, get_args(Repeats))
     shape = len(answers.items), len(answers.raters), int(rows.answer.max()) + 1
     kept, repeated = resolve_repeats(rows, shape, repeats)
-    warn_of_repeats(repeated, answers.items, answers.raters, warn)
-    return kept
+    repeated.warn(answers.items, answers.raters, warn)
+    return kept, repeated
 
 
 def check_size(source: str, items: int, classes: int) -> None:
@@ -255,47 +265,6 @@ def soft_ratings(table: Table, answer: Codes, classes: Sequence[str]) -> Singles
     hard = np.flatnonzero(~soft.any(axis=1))
     soft[hard, answer[hard]] = 1.0
     return soft
-
-
-class Repeated(NamedTuple):
-    """How many item-rater pairs were repeated in one way, and the first such pair."""
-
-    cases: int
-    item: int
-    rater: int
-
-
-def resolve_repeats(
-    rows: RatingColumns, shape: tuple[int, int, int], repeats: Repeats | None
-) -> tuple[RatingColumns, dict[str, Repeated]]:
-    """The sorted rows that count, and the repeats to warn of. `rows` are in the input's order."""
-    if repeats in ("first", "last"):
-        pair = pl.Series(rows.item * np.int64(shape[1]) + rows.rater)
-        chosen = pair.is_first_distinct() if repeats == "first" else pair.is_last_distinct()
-        rows = rows.take(chosen.to_numpy())
-    rows = rows.sorted(shape)
-    item, rater, answer = rows.item, rows.rater, rows.answer
-    again = (item[1:] == item[:-1]) & (rater[1:] == rater[:-1])
-    if repeats == "keep" or not again.any():
-        return rows, {}
-    same = again & (answer[1:] == answer[:-1])
-    found = {}
-    for way, at in ((SAME, np.flatnonzero(same)), (DIFFERING, np.flatnonzero(again & ~same))):
-        if repeats is None and len(at):
-            others = np.count_nonzero(np.diff(item[at]) | np.diff(rater[at]))
-            found[way] = Repeated(1 + int(others), int(item[at[0]]), int(rater[at[0]]))
-    return rows.take(np.append(True, ~same)), found
-
-
-def warn_of_repeats(
-    found: dict[str, Repeated], items: Sequence[Name], raters: Sequence[Name], warn: Warn
-) -> None:
-    for way, (cases, item, rater) in found.items():
-        warn(
-            f"In {counted(cases, 'case')} a rater rated an item again with {way}: "
-            f"for one, {quoted([str(raters[rater])])} on {quoted([str(items[item])])}. "
-            "The repeats option (dedupe, keep, first or last) decides this."
-        )
 
 
 def release_memory(ratings: int) -> None:

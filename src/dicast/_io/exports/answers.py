@@ -27,6 +27,7 @@ class Answer(NamedTuple):
     rater: str
     choice: Choice
     offered: tuple[str, ...]  # the options, where the export says that several may be selected
+    time: str = ""
 
 
 class Row(NamedTuple):
@@ -57,6 +58,9 @@ class Export:
     items_from: str = ""
     raters_from: str = ""
     untyped: bool = False  # nothing marks comment boxes as such
+    blank_is_none: bool = False  # with tags, a form that was sent in empty is an answer
+    own_times: tuple[str, ...] = ()  # the names of times that are inside a row's cells
+    blanks: list[Answer] = field(default_factory=list)  # such forms
     answers: dict[str, list[Answer]] = field(default_factory=dict)  # by question
     controls: dict[str, list[Answer]] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)  # of questions
@@ -69,8 +73,9 @@ class Export:
     def rows(self) -> Iterator[Row]:
         for number, raw in enumerate(self.batch.raw_tables):
             chosen = {}
-            for role in ("item", "rater", "text"):
-                if (name := getattr(self.layout, role)) is not None:
+            for role in ("item", "rater", "text", "time"):
+                name = getattr(self.layout, role)
+                if name is not None and not (role == "time" and name in self.own_times):
                     places = columns.require(raw.header, name, role, raw.source)
                     chosen[role] = long.joined(raw, places)[0].to_list()
             for at in long.group_columns(raw, self.layout):
@@ -86,6 +91,7 @@ class Export:
         choices: Mapping[str, Any],
         *,
         text: str = "",
+        time: Any = "",
         offered: Mapping[str, tuple[str, ...]] | None = None,
         control: bool = False,
     ) -> None:
@@ -97,13 +103,19 @@ class Export:
         for role in row.chosen:
             if role.startswith(ATTRIBUTE):
                 self.attributes.setdefault(role, {})[row.number] = row.user_or(role, "")
+        time = row.user_or("time", as_string(time))
         found = {question: choice_in(value) for question, value in choices.items()}
         for question, choice in found.items():
             if choice is not None and choice != "":
-                answer = Answer(row.number, item, rater, choice, (offered or {}).get(question, ()))
+                answer = Answer(
+                    row.number, item, rater, choice, (offered or {}).get(question, ()), time
+                )
                 (self.controls if control else self.answers).setdefault(question, []).append(answer)
         if not control and all(choice is None or choice == "" for choice in found.values()):
-            self.left_out[NO_CLASS if None in found.values() else "skipped"] += 1
+            if self.layout.tags and self.blank_is_none and None not in found.values():
+                self.blanks.append(Answer(row.number, item, rater, (), (), time))
+            else:
+                self.left_out[NO_CLASS if None in found.values() else "skipped"] += 1
 
 
 def choice_in(value: Any) -> Choice | None:

@@ -12,6 +12,7 @@ from dicast._io.tables import RawTable
 TOOL = "a Label Studio export"
 
 _FIXED = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"}
+_TIMES = ("created_at", "updated_at")
 _UPLOAD = re.compile(r"(?:^|.*/)upload/\d+/[0-9a-f]{8}-(.+)")
 
 
@@ -21,6 +22,7 @@ class Annotation(NamedTuple):
     inputs: dict[str, Any]
     choices: dict[str, Any]
     gold: bool
+    time: Any
 
 
 def recognises(raw: RawTable) -> bool:
@@ -34,6 +36,7 @@ def _is_flat(raw: RawTable) -> bool:
 
 
 def collect(export: Export) -> None:
+    export.blank_is_none, export.own_times = True, _TIMES
     rows = list(export.rows())
     nested = [row for row in rows if not _is_flat(row.raw)]
     annotations = [each for row in nested for each in _annotations(row, export)]
@@ -49,7 +52,7 @@ def collect(export: Export) -> None:
     export.raters_from = "the files' names" if by_file else "their annotator"
     for each, item in zip(annotations, contents if by_content else ids, strict=True):
         who = item, each.row.file if by_file else each.rater
-        export.add(each.row, who, each.choices, text=item_text(each.inputs))
+        export.add(each.row, who, each.choices, text=item_text(each.inputs), time=each.time)
         if each.gold:
             export.add(each.row, who, each.choices, control=True)
 
@@ -81,7 +84,12 @@ def _annotations(row: Row, export: Export) -> Iterator[Annotation]:
             rater = as_string(members(person).get("email") or members(person).get("id") or person)
             gold = is_true(annotation.get("ground_truth"))
             choices = _choices(objects(annotation.get("result")))
-            yield Annotation(row, rater or row.file, members(row.value("data")), choices, gold)
+            inputs, time = members(row.value("data")), annotation.get(_time_name(export))
+            yield Annotation(row, rater or row.file, inputs, choices, gold, time)
+
+
+def _time_name(export: Export) -> str:
+    return export.layout.time or _TIMES[0]
 
 
 def _choices(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -104,6 +112,7 @@ def _flat(rows: list[Row], export: Export) -> Iterator[Annotation]:
     names = dict.fromkeys(name for raw in {row.raw: 0 for row in rows} for name in raw.header)
     named = [name for name in names if name and "." not in name]
     spare = [name for name in named if columns.name_letters(name) not in _FIXED]
+    spare = [name for name in spare if name != export.layout.time]
     asked = export.layout.question or export.layout.label or ""
     wanted = [spare[at] for at in columns.find(spare, asked)] if asked else []
     questions = [name for name in spare if name in wanted or not _is_input(name, rows)]
@@ -112,7 +121,8 @@ def _flat(rows: list[Row], export: Export) -> Iterator[Annotation]:
         if row.text("annotator"):
             inputs = {name: row.value(name) for name in spare if name not in questions}
             choices = {name: _flat_choice(row.json(name)) for name in questions}
-            yield Annotation(row, row.text("annotator"), inputs, choices, gold=False)
+            time = row.value(_time_name(export))
+            yield Annotation(row, row.text("annotator"), inputs, choices, gold=False, time=time)
 
 
 def _is_input(name: str, rows: list[Row]) -> bool:

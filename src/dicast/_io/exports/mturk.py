@@ -16,6 +16,7 @@ def recognises(raw: RawTable) -> bool:
 
 def collect(export: Export) -> None:
     export.items_from, export.raters_from, export.untyped = "'HITId'", "'WorkerId'", True
+    export.blank_is_none = True
     hits: dict[str, tuple[str, ...]] = {}
     buttons: dict[str, tuple[str, ...]] = {}
     for row in export.rows():
@@ -27,7 +28,9 @@ def collect(export: Export) -> None:
         inputs = {name: row.text(name) for name in row.raw.prefixed("Input.").values()}
         choices, found = read_form(_form(row))
         buttons |= found
-        export.add(row, (row.text("HITId"), row.text("WorkerId")), choices, text=item_text(inputs))
+        who = row.text("HITId"), row.text("WorkerId")
+        time = row.text("SubmitTime") or row.text("AcceptTime")
+        export.add(row, who, choices, text=item_text(inputs), time=time)
         if inputs:
             hits[row.text("HITId")] = tuple(inputs.values())
     _find_checkboxes(export, buttons)

@@ -44,7 +44,9 @@ def collect(export: Export) -> None:
             else:
                 export.left_out["rejected"] += 1
                 continue
-            export.add(row, (row.text(key), rater), choices, text=text, offered=offered)
+            who = row.text(key), rater
+            time = "" if row.value("versions") else row.value("_timestamp")  # not the review's
+            export.add(row, who, choices, text=text, time=time, offered=offered)
             sources.add("their sessions" if named else "the files' names")
             hashes.add(repr(key))
     export.items_from = " and ".join(sorted(hashes))

@@ -1,26 +1,29 @@
 """Picks one of an export's questions, and makes a table of its answers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
+from dicast._data.columns import Name
 from dicast._io import columns
 from dicast._io.exports.answers import Answer, Export
+from dicast._io.layouts import tags
 from dicast._io.options import option
 from dicast._io.tables import Table, Warn, as_text
-from dicast._utils import limits
 from dicast._utils.errors import InputError, counted, quoted
 
 Options = tuple[str, ...] | None  # those of a multi-select question; None for any other
 _ROLES = ("item", "rater", "label")
+_CELLS = (*_ROLES, "text", "time", "question", "tag")
 _NUMBERED = re.compile(r"(.*?[^\W\d_])[_ .-]?(\d+)")
 _COMMENTS = "comment remark note feedback explanation reason rationale"
 _LONGEST_CLASS = 200  # characters, on average
 
 
-def to_table(export: Export, tool: str, warn: Warn) -> Table:
-    source = export.batch.source
+def to_table(export: Export, tool: str, classes: Sequence[Name] | None, warn: Warn) -> Table:
+    source, layout = export.batch.source, export.layout
     question, parts = _choose(export, tool)
     answers, controls = (
         [
@@ -30,15 +33,18 @@ def to_table(export: Export, tool: str, warn: Warn) -> Table:
         ]
         for found in (export.answers, export.controls)
     )
-    options = _options(answers + controls, source)
+    if layout.tags:
+        answers += export.blanks if len(parts) == 1 else []
+        options = _read_tags((answers, controls), export, classes, warn)
+    else:
+        options = _options(answers + controls, source)
     if options is None:
         export.left_out["skipped"] += sum(not answer.choice for answer in answers)
         answers = [answer for answer in answers if answer.choice]
     rows = [row for answer in answers for row in _ratings(answer, options, export)]
-    cells = list(zip(*rows, strict=True)) or [()] * 5
-    texts = {
-        name: as_text(each)[0] for name, each in zip((*_ROLES, "text"), cells[1:], strict=True)
-    }
+    cells = list(zip(*rows, strict=True)) or [()] * (1 + len(_CELLS))
+    texts = {name: as_text(each)[0] for name, each in zip(_CELLS, cells[1:], strict=True)}
+    original, tag = texts.pop("question"), texts.pop("tag")
     frame = pl.DataFrame({"row": pl.Series(cells[0], dtype=pl.Int64), **texts})
     frame = frame.with_columns(
         as_text([values.get(row) for row in cells[0]])[0].alias(role)
@@ -49,7 +55,6 @@ def to_table(export: Export, tool: str, warn: Warn) -> Table:
     for message in export.warnings:
         warn(message)
     known = _controls(controls, options, export, set(frame["item"]), warn)
-    layout = export.layout
     raters = "the files' names" if layout.layout == "files" else export.raters_from
     description = (
         f"{tool}: the question {question!r}, items from "
@@ -66,7 +71,35 @@ def to_table(export: Export, tool: str, warn: Warn) -> Table:
         description += f"; {counted(len(known), 'control item')} as gold"
     if others := [name for name in export.answers if name not in parts]:
         description += f"; not {quoted(others)}"
-    return Table(frame, dict.fromkeys(_ROLES, str), source, export.batch.place, description, known)
+    table = Table(frame, dict.fromkeys(_ROLES, str), source, export.batch.place, description, known)
+    return tags.tagged(table, layout, options, original, tag) if layout.tags and options else table
+
+
+def _read_tags(
+    groups: Sequence[list[Answer]], export: Export, declared: Sequence[Name] | None, warn: Warn
+) -> Options:
+    """All the tags. The answers in the `groups` become selections of them."""
+    layout, source = export.layout, export.batch.source
+
+    def selected(answer: Answer) -> Sequence[str]:
+        if isinstance(answer.choice, str):
+            return tags.split_tags(answer.choice, layout.tags or "", declared)
+        return answer.choice
+
+    every = [answer for group in groups for answer in group]
+    offered = [] if declared is not None else [tag for each in every for tag in each.offered]
+    used = [tag for answer in every for tag in selected(answer)]
+    options, spelled = tags.choose_tags(used + offered, layout, declared, source, warn)
+    tags.check_count(len(every), len(every) * len(options), source)
+    for group in groups:
+        group[:] = [
+            answer._replace(
+                choice=tuple(spelled[tag] for tag in selected(answer)),
+                offered=tuple(spelled[tag] for tag in answer.offered) if offered else (),
+            )
+            for answer in group
+        ]
+    return tuple(options)
 
 
 def _choose(export: Export, tool: str) -> tuple[str, dict[str, str]]:
@@ -125,6 +158,7 @@ def _class_questions(export: Export) -> list[str]:
         wordy = sum(map(len, texts)) > _LONGEST_CLASS * len(texts)
         free = distinct > 0.6 * len(texts) and (distinct > 20 or wordy)
         aside = 2 * len(answers) < fullest or columns.is_called(name, _COMMENTS)
+        free = free and (wordy or not export.layout.tags)  # few cells of tags are alike
         if not free and not (export.untyped and aside):
             found.append(name)
     return found
@@ -136,11 +170,7 @@ def _options(answers: list[Answer], source: str) -> Options:
     if not any(answer.offered for answer in answers) and max(map(len, selections)) <= 1:
         return None
     options = tuple(sorted({each for selection in selections for each in selection}))
-    if sum(len(answer.offered or options) for answer in answers) > limits.ROWS:
-        raise InputError(
-            f"{source} has {len(answers):,} multi-select answers, and a rating for each of their "
-            f"options would pass the limit of {limits.ROWS:,}. Fit a part of the items at a time."
-        )
+    tags.check_count(len(answers), sum(len(each.offered or options) for each in answers), source)
     return options
 
 
@@ -148,19 +178,19 @@ def _selected(answer: Answer) -> tuple[str, ...]:
     return (answer.choice,) if isinstance(answer.choice, str) else answer.choice
 
 
-def _ratings(
-    answer: Answer, options: Options, export: Export
-) -> Iterator[tuple[int, str, str, str, str]]:
-    row, item, rater, _, offered = answer
+def _ratings(answer: Answer, options: Options, export: Export) -> Iterator[tuple[Any, ...]]:
+    """Each rating's row, and its `_CELLS`."""
+    row, item, rater, _, offered, time = answer
     selected = _selected(answer)
     text = export.texts.get(item) or export.texts.get(item.rpartition(": ")[0], "")
     if options is None:
-        yield from ((row, item, rater, label, text) for label in selected)
+        yield from ((row, item, rater, label, text, time, None, None) for label in selected)
         return
     for each in dict.fromkeys((*offered, *selected)) if offered else options:
         title = export.option_titles.get(each, each)
         shown = text if title == each else f"[{title}] {text}"
-        yield row, item and f"{item}: {each}", rater, "yes" if each in selected else "no", shown
+        label = tags.YES if each in selected else tags.NO
+        yield row, item and f"{item}: {each}", rater, label, shown, time, item, each
 
 
 def _controls(
@@ -168,7 +198,7 @@ def _controls(
 ) -> dict[str, str]:
     truths: dict[str, set[str]] = {}
     for control in controls:
-        for _, item, _, label, _ in _ratings(control, options, export):
+        for _, item, _, label, *_ in _ratings(control, options, export):
             if item in rated:
                 truths.setdefault(item, set()).add(label)
     if conflicting := [item for item, labels in truths.items() if len(labels) > 1]:

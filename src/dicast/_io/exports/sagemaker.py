@@ -42,7 +42,8 @@ def collect(export: Export) -> None:
         if row.raw.has("answerContent"):
             item = job + "".join(row.raw.parts[-2:-1])
             form = members(row.value("answerContent"))
-            export.add(row, (item, row.text("workerId")), read_form(form)[0])
+            time = row.text("submissionTime") or row.text("acceptanceTime")
+            export.add(row, (item, row.text("workerId")), read_form(form)[0], time=time)
         for annotation in objects(row.value("annotations")):
             form = members(members(annotation.get("annotationData")).get("content"))
             who = job + row.text("datasetObjectId"), as_string(annotation.get("workerId"))

@@ -25,7 +25,7 @@ def collect(export: Export) -> None:
             )
     by_task = all(raw.has(_TASK) for raw in export.batch.raw_tables)
     export.items_from = repr(_TASK) if by_task else "their inputs"
-    export.raters_from, export.untyped = repr(_WORKER), True
+    export.raters_from, export.untyped, export.blank_is_none = repr(_WORKER), True, True
     for row in export.rows():
         inputs = {name: row.text(name) for name in row.raw.prefixed("INPUT:").values()}
         status = row.text("ASSIGNMENT:status").lower()
@@ -34,7 +34,8 @@ def collect(export: Export) -> None:
             export.left_out[status] += 1
         elif item or row.text(_WORKER):
             who = item, row.text(_WORKER)
-            export.add(row, who, _prefixed(row, "OUTPUT:"), text=item_text(inputs))
+            time = row.text("ASSIGNMENT:submitted") or row.text("ASSIGNMENT:started")
+            export.add(row, who, _prefixed(row, "OUTPUT:"), text=item_text(inputs), time=time)
             export.add(row, who, _prefixed(row, "GOLDEN:"), control=True)
 
 

@@ -37,7 +37,8 @@ def collect(export: Export) -> None:
         who = row.text("subject_ids"), row.text("user_name")
         choices = {names[task]: value for task, value in tasks.items()}
         subject = {} if who[0] in export.texts else members(row.value("subject_data"))
-        export.add(row, who, choices, text=item_text(members(subject.get(who[0]))))
+        text = item_text(members(subject.get(who[0])))
+        export.add(row, who, choices, text=text, time=row.value("created_at"))
         if is_true(row.value("gold_standard")):
             export.add(row, who, choices, control=True)
 

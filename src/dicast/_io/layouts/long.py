@@ -11,6 +11,7 @@ import polars as pl
 from dicast._io import columns
 from dicast._io.columns import ATTRIBUTE, PROBABILITY, Roles
 from dicast._io.formats.records import Record, is_records, records_to_table
+from dicast._io.layouts.tags import cell_texts
 from dicast._io.options import Layout, option
 from dicast._io.tables import NESTED, Kind, RawTable, Table, integer_or_text, is_blank
 from dicast._utils.errors import InputError, quoted
@@ -35,7 +36,7 @@ def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
         for role, name in asked.items()
         if name is not None
     }
-    taken = {at for places in (*given.values(), group_columns(raw, layout)) for at in places}
+    taken = {at for places in (*given.values(), reserved_columns(raw, layout)) for at in places}
     rest = ["" if at in taken else name for at, name in enumerate(raw.header)]
     return columns.candidates(rest, roles) | given
 
@@ -43,7 +44,7 @@ def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
 def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True) -> Table:
     """If `rated`, the rows are ratings, which may be probabilities and may have an item's text."""
     places = locate(raw, roles, layout)
-    soft = columns.probabilities(raw.header) if rated else {}
+    soft = columns.probabilities(raw.header) if rated and not layout.tags else {}
     first = raw.header[places["label"][0]] if "label" in places and not layout.label else ""
     if soft and columns.is_called(first, columns.VAGUE_LABEL):  # such as an LLM's own words
         del places["label"]
@@ -55,9 +56,14 @@ def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True
             )
     places |= {role: [at] for role, at in soft.items()}
     _guess_the_rest(
-        raw, roles, places, group_columns(raw, layout), needs_label=not soft, rated=rated
+        raw, roles, places, reserved_columns(raw, layout), needs_label=not soft, rated=rated
     )
-    typed = {role: joined(raw, found) for role, found in places.items()}
+    typed = {
+        role: (cell_texts(raw, found[0]), str)
+        if role == "label" and layout.tags
+        else joined(raw, found)
+        for role, found in places.items()
+    }
     frame = pl.DataFrame({"row": raw.rows, **{role: text for role, (text, _) in typed.items()}})
     kinds = {role: typed[role][1] if role in typed else str for role in roles}
     if "label" not in places:
@@ -68,7 +74,8 @@ def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True
     if soft:
         phrases.append(f"probabilities in {_names(raw, list(soft.values()))}")
     if rated:
-        frame = _of_one_question(raw, with_item_columns(frame, raw, places, layout), places, layout)
+        frame = with_item_columns(with_time_column(frame, raw, layout), raw, places, layout)
+        frame = _of_one_question(raw, frame, places, layout)
     item = raw.header[places["item"][0]] if len(places["item"]) == 1 else None
     description = f"a long table: {', '.join(phrases)}"
     return Table(frame, kinds, raw.source, raw.place, description, {}, item)
@@ -90,6 +97,21 @@ def spare_columns(raw: RawTable, places: Places) -> list[int]:
 def group_columns(raw: RawTable, layout: Layout) -> list[int]:
     """Those that this table has. The others may be in an item table."""
     return [at for name in layout.keep.named for at in columns.find(raw.header, name)]
+
+
+def time_column(raw: RawTable, layout: Layout) -> list[int]:
+    return (
+        [] if layout.time is None else columns.require(raw.header, layout.time, "time", raw.source)
+    )
+
+
+def reserved_columns(raw: RawTable, layout: Layout) -> list[int]:
+    """Those of groups and times, which are never taken for anything else."""
+    return group_columns(raw, layout) + time_column(raw, layout)
+
+
+def with_time_column(frame: pl.DataFrame, raw: RawTable, layout: Layout) -> pl.DataFrame:
+    return frame.with_columns(raw.text(at).alias("time") for at in time_column(raw, layout))
 
 
 def attribute_columns(raw: RawTable, places: Places, named: Sequence[str]) -> list[int]:
@@ -120,13 +142,13 @@ def _guess_the_rest(
     raw: RawTable,
     roles: Roles,
     places: Places,
-    groups: list[int],
+    reserved: list[int],
     *,
     needs_label: bool,
     rated: bool,
 ) -> None:
     missing = [role for role in roles if role not in places and (needs_label or role != "label")]
-    spare = spare_columns(raw, places | {"group": groups})
+    spare = spare_columns(raw, places | {"reserved": reserved})
     # Items go by many names, such as tweet or file, and pandas gives its index none. Where there
     # are raters, a spare column is no safe guess at the rest.
     if missing == ["item"] and not spare and raw.header[0] == "":
@@ -156,7 +178,7 @@ def _of_one_question(
     raw: RawTable, frame: pl.DataFrame, places: Places, layout: Layout
 ) -> pl.DataFrame:
     """The rows of the chosen question, where a column says which question each row answers."""
-    at = _question_column(raw, places | {"group": group_columns(raw, layout)})
+    at = _question_column(raw, places | {"group": reserved_columns(raw, layout)})
     if at is None or raw.is_nested(at):
         return frame
     asked = raw.text(at)

@@ -8,7 +8,7 @@ import polars as pl
 
 from dicast._data.columns import Name
 from dicast._io import columns
-from dicast._io.layouts import long
+from dicast._io.layouts import long, tags
 from dicast._io.layouts.missing import MARKERS, without_markers
 from dicast._io.layouts.numbers import score_columns
 from dicast._io.matching import label_key
@@ -49,7 +49,7 @@ def read_wide(
     transposed = not keys and len(others) == 1 and layout.raters is None
     if not raters or (others and not (transposed or forced)):
         return None
-    keys = others if transposed else keys or _key_column(raw, raters)
+    keys = others if transposed else keys or _key_column(raw, raters, layout)
     if keys:
         ids, kind = long.joined(raw, keys)
     elif raw.index is not None:
@@ -60,14 +60,15 @@ def read_wide(
     if not forced and filled.n_unique() < 0.6 * len(filled):
         return None
     _require_header(raw, keys, raters, layout)
-    frame = pl.DataFrame({"row": raw.rows, "item": ids})
+    frame = long.with_time_column(pl.DataFrame({"row": raw.rows, "item": ids}), raw, layout)
     if not transposed:
         frame = long.with_item_columns(frame, raw, {"item": keys, "rater": raters}, layout)
     names = [raw.header[at] for at in raters]
     name_kind = str if raw.parts else integer_or_text(names)
+    labels = [tags.cell_texts(raw, at) if layout.tags else raw.text(at) for at in raters]
     cells = pl.concat(
-        frame.with_columns(rater=pl.lit(name), label=raw.text(at)).filter(~is_blank(raw.text(at)))
-        for at, name in zip(raters, names, strict=True)
+        frame.with_columns(rater=pl.lit(name), label=label).filter(~is_blank(label))
+        for label, name in zip(labels, names, strict=True)
     ).sort("row", maintain_order=True)
     cells = _without_totals(cells, raw, warn)
     if keys:
@@ -76,13 +77,16 @@ def read_wide(
         listed = (
             cells.select("row").unique(maintain_order=True) if layout.missing else frame.clear()
         )
-    cells, missing = without_markers(cells, layout, classes, warn)
+    if layout.tags:
+        cells, missing = _without_unrated(cells, classes, len(listed) * len(raters), raw, warn)
+    else:
+        cells, missing = without_markers(cells, layout, classes, warn)
     if len(unrated := listed.filter(~pl.col("row").is_in(cells["row"].implode()))):
         warn(
             f"{raw.source} has {counted(len(unrated), 'row')} without any rating, the first at "
             f"{raw.place(unrated['row'][0])}. Such rows are skipped."
         )
-    used = {raw.typed(at)[1] for at in raters if not is_blank(raw.text(at)).all()}
+    used = {raw.typed(at)[1] for at in raters if not (layout.tags or is_blank(raw.text(at)).all())}
     kinds = {"item": kind, "rater": name_kind, "label": common_kind(used)}
     roles = ["item", "rater"]
     if transposed:
@@ -96,6 +100,21 @@ def read_wide(
     description += missing + _ignored(raw, keys, raters, warn if layout.raters is None else None)
     item = raw.header[keys[0]] if len(keys) == 1 and not transposed else None
     return Table(cells, kinds, raw.source, raw.place, description, {}, item)
+
+
+def _without_unrated(
+    cells: pl.DataFrame, classes: Sequence[Name] | None, size: int, raw: RawTable, warn: Warn
+) -> tuple[pl.DataFrame, str]:
+    """Among tags, an empty cell or a marker such as NA is no rating, and "none" is an answer."""
+    keys = {label: label_key(label) for label in cells["label"].unique()}
+    markers = MARKERS - {*tags.NO_TAGS, *(label_key(str(name)) for name in classes or ())}
+    cells = cells.filter(~pl.col("label").is_in([each for each in keys if keys[each] in markers]))
+    if len(cells) < size and {*tags.NO_TAGS, "[]"}.isdisjoint(keys.values()):
+        warn(
+            f"{raw.source} has {counted(size - len(cells), 'empty cell')}. In a wide table such "
+            "a cell is no rating. Write 'none' where a rater found that no tag applies."
+        )
+    return cells, "; an empty cell as no rating, and 'none' as no tags"
 
 
 def looks_wide(raw: RawTable, found: long.Places) -> bool:
@@ -113,7 +132,9 @@ def _eligible(raw: RawTable, keys: list[int], layout: Layout) -> list[int]:
     """The columns whose names do not rule out that they are raters."""
     return [
         at
-        for at in long.spare_columns(raw, {"item": keys, "group": long.group_columns(raw, layout)})
+        for at in long.spare_columns(
+            raw, {"item": keys, "kept": long.reserved_columns(raw, layout)}
+        )
         if not columns.is_called(raw.header[at], _NOT_RATERS)
         and not re.fullmatch(r"Unnamed: \d+", raw.header[at])
     ]
@@ -121,7 +142,7 @@ def _eligible(raw: RawTable, keys: list[int], layout: Layout) -> list[int]:
 
 def _rater_columns(raw: RawTable, keys: list[int], layout: Layout, *, forced: bool) -> list[int]:
     """The columns that share their values, as raters of one question do."""
-    sampled = _label_counts(raw, _eligible(raw, keys, layout))
+    sampled = _label_counts(raw, _eligible(raw, keys, layout), layout.tags)
     if not keys and sampled.get(0) and len(sampled) > 2:
         # In a short table, ids such as 1, 2, 3 pass for grades. No rater's are all different.
         first, *others = sampled.values()
@@ -143,11 +164,12 @@ def _rater_columns(raw: RawTable, keys: list[int], layout: Layout, *, forced: bo
     return sets[0] if sets else []
 
 
-def _key_column(raw: RawTable, raters: list[int]) -> list[int]:
+def _key_column(raw: RawTable, raters: list[int], layout: Layout) -> list[int]:
     """The first column that tells the rows apart, preferably a named one, or else a full one."""
-    rest = [at for at in range(len(raw.header)) if at not in raters and not raw.is_nested(at)]
+    taken = raters + long.time_column(raw, layout)
+    rest = [at for at in range(len(raw.header)) if at not in taken and not raw.is_nested(at)]
     texts = {at: raw.text(at).filter(~is_blank(raw.text(at))) for at in rest}
-    rows = max(len(raw) - int(is_blank(raw.text(at)).sum()) for at in raters)
+    rows = max(len(raw) - int(is_blank(tags.cell_texts(raw, at)).sum()) for at in raters)
     full = [at for at in rest if len(texts[at]) >= 0.9 * rows and len(texts[at])]
     unique = [at for at in full if texts[at].n_unique() >= 0.9 * len(texts[at])]
     before = [at for at in unique if at < raters[0]]
@@ -162,7 +184,7 @@ def _require_header(raw: RawTable, keys: list[int], raters: list[int], layout: L
     counting = any(names == [str(start + n) for n in range(len(names))] for start in (0, 1))
     titled = any(columns.candidates([raw.header[at]], columns.RATINGS) for at in keys)
     if raw.parts and not (counting or titled or layout.header):
-        labels = set(pl.concat([raw.text(at).head(1000) for at in raters]))
+        labels = set(pl.concat([tags.cell_texts(raw, at).head(1000) for at in raters]))
         if all(name in labels for name in names):
             raise InputError(
                 f"{raw.source} starts with the labels {quoted(names)}, and not with the raters' "
@@ -209,19 +231,22 @@ def _stem(name: str) -> str:
     return re.sub(r"[\W_]*\d+$|[\W_]+\w$", "", name.casefold())
 
 
-def _label_counts(raw: RawTable, places: Iterable[int]) -> dict[int, LabelCounts]:
+def _label_counts(
+    raw: RawTable, places: Iterable[int], separator: str | None = None
+) -> dict[int, LabelCounts]:
     """How often each label comes in a sample of each column that holds plain values."""
     found = {}
     for at in places:
         try:
-            text = raw.text(at)
+            text = tags.cell_texts(raw, at) if separator else raw.text(at)
         except InputError:
             continue
         text = text.filter(~is_blank(text))
         counts: LabelCounts = Counter()
         for value, count in Counter(text.gather_every(len(text) // _SAMPLED_CELLS + 1)).items():
-            if (key := label_key(value)) not in MARKERS:
-                counts[key] += count
+            for key in map(label_key, tags.split_tags(value, separator) if separator else [value]):
+                if key not in MARKERS:
+                    counts[key] += count
         # A column with nothing else may be a rater who finds "None" every time.
         found[at] = counts or Counter({"": len(text)} if len(text) else {})
     return found
