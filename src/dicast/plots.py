@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from dicast._analysis.findings import Validation
+from dicast._api.claims import find_class
 from dicast._api.result import Result
 from dicast._data.columns import Name
 from dicast._io import matching
@@ -22,6 +23,7 @@ __all__ = [
     "latent_features",
     "raters",
     "reliability",
+    "roc",
     "shared_errors",
     "traces",
 ]
@@ -74,6 +76,23 @@ def confusions(result: Result, raters: Iterable[Name] | None = None) -> "Figure"
         )
     shown = [(found.ratings.raters[code], found.confusion_matrix(code)) for code in codes]
     return figures.confusions(shown, found.ratings.classes)
+
+
+def roc(result: Result, positive: Name | None = None) -> "Figure":
+    """Each rater's sensitivity against one less their specificity, with intervals.
+
+    Args:
+        result: The fit.
+        positive: The class to be found. The default is the fit's, or else the last.
+
+    Example:
+        >>> import dicast
+        >>> result = dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority", positive=1)
+        >>> figure = dicast.plots.roc(result)
+    """
+    found, classes = result._findings, result._fit.ratings.classes
+    code = found.study.positive if positive is None else find_class(classes, positive, "positive")
+    return figures.roc(found.diagnosis(len(classes) - 1 if code is None else code))
 
 
 def shared_errors(result: Result) -> "Figure":

@@ -10,6 +10,7 @@ import numpy as np
 from dicast._analysis.agreement import SharedErrors
 from dicast._analysis.digest import LazyDigest, gives_one_answer
 from dicast._analysis.grades import by_distance, grade_errors_of
+from dicast._analysis.study import Study
 from dicast._data import report
 from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
@@ -79,7 +80,11 @@ class Findings:
     """What there is to say about a fit. Nothing is computed before it is asked for."""
 
     def __init__(
-        self, ratings: Ratings | RatingsDigest, posterior: Posterior, threads: int | None = None
+        self,
+        ratings: Ratings | RatingsDigest,
+        posterior: Posterior,
+        threads: int | None = None,
+        positive: int | None = None,
     ) -> None:
         self.ratings, self.posterior = ratings, posterior
         self.label = posterior.labels.classes[:, 0]
@@ -90,6 +95,7 @@ class Findings:
             if isinstance(ratings, Ratings)
             else ratings
         )
+        self.study = Study(ratings, posterior, positive, self.confusion_estimates)
 
     def to_report(
         self,
@@ -124,7 +130,13 @@ class Findings:
             gold=None if gold is None else gold.summary(),
             traces=self.posterior.traces,
             optimized=self.optimized,
+            diagnosis=None if self.study.positive is None else self.diagnosis(self.study.positive),
+            drift=self.study.drift_rows(),
         )
+
+    def diagnosis(self, positive: int) -> report.Diagnosis:
+        raters = self.notable_raters(_PROBLEMS)
+        return self.study.diagnosis_rows(positive, raters, self.problems)
 
     @cached_property
     def ranking(self) -> Integers:
@@ -199,9 +211,10 @@ class Findings:
         codes = {name: code for code, name in enumerate(ratings.raters)}
         for entry in self.posterior.findings.flagged_raters or ():
             found[codes[entry.rater]] = _FLAGS[entry.flag]
+        judged = np.flatnonzero(ratings.per_rater >= _FEWEST_RATINGS)
         if self.grades is not None:
-            judged = np.flatnonzero(ratings.per_rater >= _FEWEST_RATINGS)
             found = by_distance(found, self.grades, judged, self._weights, ratings.classes)
+        found = self.study.problems(found, judged)
         mistakes = (1 - self.posterior.accuracy.mean) * ratings.per_rater
         return dict(sorted(found.items(), key=lambda pair: (-mistakes[pair[0]], pair[0])))
 

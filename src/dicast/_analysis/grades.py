@@ -14,7 +14,7 @@ from dicast.models._base.grades import grade_errors, grade_values
 _DRAWS, _MOST_ENTRIES = 100, 100_000
 _FOLLOWS, _UNRELATED, _BEHIND = 0.5, 0.2, 0.2  # correlations, and a gap between two
 _OFFSET = 0.5  # in steps between grades
-_ON_ACCURACY = ("is well behind", "is little better", "is worse than")
+ON_ACCURACY = ("is well behind", "is little better", "is worse than")
 
 
 def grade_errors_of(entries: ConfusionCounts, ratings: BaseRatings) -> GradeErrors | None:
@@ -43,7 +43,7 @@ def by_distance(
         reason = found.get(rater, "")
         follows = correlation[0, rater] >= max(_FOLLOWS, typical - _BEHIND)
         shifted = follows and (low[rater] > _OFFSET or high[rater] < -_OFFSET)
-        if reason and not reason.startswith(_ON_ACCURACY) and not (shifted and "swaps" in reason):
+        if reason and not reason.startswith(ON_ACCURACY) and not (shifted and "swaps" in reason):
             continue
         if shifted:
             way = "high" if offset[rater] > 0 else "low"

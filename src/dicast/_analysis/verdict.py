@@ -75,7 +75,9 @@ def _on_raters(found: Findings) -> list[str]:
         return ["These ratings cannot tell good raters from bad ones."]
     accuracy, names = found.posterior.accuracy.mean, found.ratings.raters
     sentences = [
-        f"{quoted([names[rater]])} {reason} ({percent(accuracy[rater])} right)."
+        f"{quoted([names[rater]])} {reason}"
+        + f" ({percent(accuracy[rater])} right)" * ("%" not in reason)
+        + "."
         for rater, reason in list(found.problems.items())[:_RATERS_NAMED]
     ]
     if (more := len(found.problems) - len(sentences)) > 0:

@@ -109,14 +109,21 @@ class Claim(NamedTuple):
 
 def claimed_class(classes: Sequence[Name], name: Name | None) -> int:
     """The code of the class that a claim is about."""
-    if name is None:
-        code = good_class(classes)
-    else:
-        code = int(find_labels(as_text([name])[0], [str(each) for each in classes])[0])
-    if code is None or code < 0:
-        fault = "The claim needs a class" if name is None else f"There is no class {quoted([name])}"
+    if name is not None:
+        return find_class(classes, name, "class")
+    if (code := good_class(classes)) is None:
         raise InputError(
-            f"{fault}. Choose among {quoted(classes, 30)} with --class (class_= in Python)."
+            f"The claim needs a class. Choose among {quoted(classes, 30)} with --class (class_= in "
+            "Python)."
+        )
+    return code
+
+
+def find_class(classes: Sequence[Name], name: Name, option: str) -> int:
+    if (code := int(find_labels(as_text([name])[0], [str(each) for each in classes])[0])) < 0:
+        raise InputError(
+            f"There is no class {quoted([name])}, which --{option} names. Choose among "
+            f"{quoted(classes, 30)}."
         )
     return code
 

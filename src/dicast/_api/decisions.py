@@ -12,6 +12,7 @@ from dicast._analysis.findings import Validation
 from dicast._analysis.risk_control import certified_threshold, gold_needed
 from dicast._analysis.scores import PointwiseScores, least_confidence
 from dicast._api import tables
+from dicast._api.study_tables import for_review
 from dicast._api.tables import names_column
 from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import Posterior
@@ -200,7 +201,7 @@ def abstain(
     promised = None
     if len(sure := others[others >= least]):
         promised = float(sure.mean() if gold is None else accuracy)
-    table = tables.labels_table(ratings, posterior.labels)
+    table = for_review(tables.labels_table(ratings, posterior.labels), ratings)
     shown = ((confidence >= least) | ~open_items)[ratings.appearance]
     split = Abstention(
         as_frame(table.filter(shown)),

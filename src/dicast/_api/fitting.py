@@ -1,7 +1,7 @@
 """`dicast.fit`: reads the inputs, runs a model, and looks after the checkpoint."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO, NamedTuple
@@ -11,13 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from dicast._analysis.findings import digest_ratings
 from dicast._api.base_result import BaseResult
+from dicast._api.claims import find_class
 from dicast._api.folders import ResultFolder
 from dicast._api.groups import check_groups
 from dicast._api.inputs import Inputs, Read, unused_input_warnings
 from dicast._api.loading import load, of_classes
 from dicast._api.result import Result
 from dicast._data.columns import Name
-from dicast._data.ratings import Ratings
+from dicast._data.ratings import BaseRatings, Ratings
 from dicast._data.sharded import ShardedRatings, require_all
 from dicast._distributed.connection import connected
 from dicast._distributed.sharding import read_on_workers
@@ -25,7 +26,7 @@ from dicast._distributed.tasks import Cluster
 from dicast._engine.checkpoint import Checkpoint, checkpoint_at
 from dicast._engine.run import Run
 from dicast._io.coding.attach import Families
-from dicast._io.options import Layout, Repeats
+from dicast._io.options import Layout, Repeats, option
 from dicast._io.storage import StoredFit
 from dicast._io.stored_parts import FitInfo
 from dicast._io.tables import Warn
@@ -33,8 +34,10 @@ from dicast._io.writers.tables import to_csv
 from dicast._utils.errors import DeferredWarnings, InputError, warn
 from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
+from dicast.models._priors.stated import Priors, with_priors
 from dicast.models._registry import make_model
 from dicast.models.auto.model import Auto
+from dicast.models.ibcc import IBCC
 
 
 class FitOptions(NamedTuple):
@@ -46,10 +49,12 @@ class FitOptions(NamedTuple):
     start: Result | str | os.PathLike[str] | None = None
     checkpoint: str | os.PathLike[str] | None = None
     resume: bool = False
+    positive: Name | None = None
+    priors: Priors | None = None
 
 
 def fit(
-    ratings: Any,
+    ratings: Any = None,
     *,
     model: str | Model = "auto",
     gold: Any = None,
@@ -59,6 +64,8 @@ def fit(
     item_table: Any = None,
     classes: Sequence[Name] | None = None,
     ordinal: bool = False,
+    positive: Name | None = None,
+    priors: Priors | None = None,
     families: Families | None = None,
     start: Result | str | os.PathLike[str] | None = None,
     repeats: Repeats | None = None,
@@ -79,7 +86,7 @@ def fit(
             folder, an open file, or a pandas or Polars frame; or an items x raters array, in which
             NaN, None or a mask means no rating, or its .npy file. For a Snorkel label matrix add
             `missing=-1`. Raters may give probabilities: in columns such as `p_cat`, or as an
-            items x raters x classes array.
+            items x raters x classes array. With `start` they may be left out.
         model: A model's name, or one of `dicast.models` with settings of your own.
         gold: The true labels of a random sample of the items: a path or a frame with an item column
             and a label column, or a mapping from item to label.
@@ -95,6 +102,10 @@ def fit(
             column. The model idbcc says which of them go with each latent feature.
         classes: All the classes, unused ones too, in the order that the output is to have.
         ordinal: Whether the classes are grades, in numeric order or that of `classes`.
+        positive: The class that the raters are to find, as in a diagnostic study. Each then gets a
+            sensitivity, a specificity and predictive values. See docs/studies.md.
+        priors: What is known beforehand, as 90% intervals: {"prevalence": (0.1, 0.3),
+            "sensitivity:ann": (0.8, 0.95)}. They need `positive`, and are fitted with `ibcc`.
         families: Groups of raters who count as one, such as one model under several prompts. Each
             is a list of names, or a pattern such as "gpt*".
         start: An earlier result, or its path, to go on from. Its ratings, gold and families are
@@ -144,7 +155,7 @@ def fit(
     )
     run = Run(seed=seed, chains=chains, sweeps=sweeps, threads=threads, progress=progress)
     options = FitOptions(
-        make_model(model), run, scheduler, start=start, checkpoint=checkpoint, resume=resume
+        make_model(model), run, scheduler, start, checkpoint, resume, positive, priors
     )
     return run_fit(inputs, options)
 
@@ -175,16 +186,25 @@ def run_fit(
 def _fit(
     inputs: Inputs, options: FitOptions, cluster: Cluster | None, checkpoint: Checkpoint | None
 ) -> StoredFit:
-    model, run = options.model, replace(options.run, cluster=cluster, checkpoint=checkpoint)
+    run, options = (
+        replace(options.run, cluster=cluster, checkpoint=checkpoint),
+        _with_start(options),
+    )
     with DeferredWarnings() as warnings:
         ratings, _, description = _read(inputs, options, cluster, warnings.append)
+        positive = None
+        if options.positive is not None:
+            positive = find_class(ratings.classes, options.positive, "positive")
+        model = _with_priors(options, ratings, positive, warnings.append)
+        priors = {str(k): list(map(float, x)) for k, x in (options.priors or {}).items()} or None
         warnings += unused_input_warnings(model, ratings)
         if uninformative := nothing_to_compare(ratings, model):
             warnings.append(uninformative)
         warnings += check_groups(ratings, len(ratings.classes), ratings.random_gold)
     if checkpoint is not None:
         effort = [run.chains and int(run.chains), run.sweeps and int(run.sweeps)]
-        checkpoint.begin(ratings, model.name, model.settings(), int(run.seed), effort)
+        settings = model.settings() | ({"priors": [priors, positive]} if priors else {})
+        checkpoint.begin(ratings, model.name, settings, int(run.seed), effort)
     with warnings, threadpool_limits(1, "blas"):  # as on a worker, for the same rounding
         posterior = fit_model(model, ratings, run)
         if ratings.grouped_by and posterior.groups is None:  # only auto learns a bias by group
@@ -204,21 +224,49 @@ def _fit(
         repeats=inputs.repeats,
         input=description,
         warnings=list(warnings),
+        positive=None if positive is None else ratings.classes[positive],
+        priors=priors,
     )
     return StoredFit(kept, posterior, about)
+
+
+def _with_start(options: FitOptions) -> FitOptions:
+    """With the fit to go on from opened, and its positive class unless another is named."""
+    if (start := options.start) is None:
+        return options
+    if not isinstance(start, BaseResult | str | os.PathLike):
+        raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
+    start = of_classes(
+        start if isinstance(start, BaseResult) else load(start), "Going on from a fit"
+    )
+    positive = start._fit.about.positive if options.positive is None else options.positive
+    return options._replace(start=start, positive=positive)
+
+
+def _with_priors(
+    options: FitOptions, ratings: BaseRatings, positive: int | None, warn: Warn
+) -> Model:
+    if not options.priors:
+        return options.model
+    model = IBCC() if isinstance(options.model, Auto) else options.model
+    if positive is None or type(model) is not IBCC or not isinstance(options.priors, Mapping):
+        raise InputError(
+            f"Priors are intervals by name, and need {option('positive')} and the model ibcc."
+        )
+    if model is not options.model:
+        warn("The priors are fitted with the model ibcc, which takes raters to err independently.")
+    return with_priors(model, ratings, positive, options.priors)
 
 
 def _read(
     inputs: Inputs, options: FitOptions, cluster: Cluster | None, warn: Warn
 ) -> Read[Ratings] | Read[ShardedRatings]:
     """Read on the workers if possible, and otherwise here, on top of the fit to start from."""
-    model, start, progress, earlier = options.model, options.start, options.run.progress, None
-    if start is not None:
-        if not isinstance(start, BaseResult | str | os.PathLike):
-            raise InputError(f"start must be a result or its path, not a {type(start).__name__}.")
-        stored = start if isinstance(start, BaseResult) else load(start)
-        start = of_classes(stored, "Going on from a fit")
-        earlier = require_all(start._fit.ratings, "Going on from a fit")
+    model, progress = options.model, options.run.progress
+    start = options.start if isinstance(options.start, Result) else None
+    earlier = None if start is None else require_all(start._fit.ratings, "Going on from a fit")
+    if inputs.ratings is None and start is None:
+        raise InputError("There is nothing to fit. Give ratings, or a stored fit to start from.")
     if cluster is not None:
         sharded = read_on_workers(inputs, model, cluster, warn, has_start=start is not None)
         if sharded is not None:

@@ -19,6 +19,7 @@ from dicast._utils.errors import warn
 
 FIT_FILE, _SUMMARY_FILE, _REPORT_FILE = "fit.nc", "summary.json", "report.html"
 CLASS_TABLES = ("labels", "raters", "confusions", "items", "latent_features")
+STUDY_TABLES = ("rater_pairs", "drift", "rater_tags")
 GROUP_TABLES = ("groups", "differences", "rater_groups")
 SCORE_TABLES = ("scores", "raters")
 RANK_TABLES = ("ranking", "win_chances", "verdicts", "raters")
@@ -81,7 +82,9 @@ class ResultFolder(NamedTuple):
                 release_memory(contents.answers)
             elif wanted:
                 html = partial(page.render, report())
-            stale = dict.fromkeys((*CLASS_TABLES, *GROUP_TABLES, *SCORE_TABLES, *RANK_TABLES))
+            stale = dict.fromkeys(
+                (*CLASS_TABLES, *STUDY_TABLES, *GROUP_TABLES, *SCORE_TABLES, *RANK_TABLES)
+            )
             files: dict[str, Content | None] = {
                 **table_files(stale | {**contents.tables()}, self.format, warn),
                 FIT_FILE: contents.store,

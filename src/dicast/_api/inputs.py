@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from dicast._data.answers import Answers, AnyAnswers
 from dicast._data.columns import Name
@@ -101,18 +102,7 @@ class Inputs(NamedTuple):
         Items that have features but no ratings are kept only if `unrated` is true. The further
         columns of the ratings are kept if the items are to be `described`.
         """
-        layout = self.keeping(described=described, earlier=earlier)
-        table = read_rating_table(self.ratings, layout, self.classes, warn)
-        if (
-            earlier
-            and earlier.time_kind
-            and earlier.time_kind != table.time_kind
-            and not layout.time
-        ):
-            table = table._replace(time_kind=None)  # an export's dates do not fit among numbers
-        ratings = code_ratings(table, warn, self.classes, self.repeats)
-        if earlier is not None:
-            ratings = join(earlier, ratings, declared=self.classes is not None)
+        table, ratings = self._ratings(warn, earlier, described=described)
         if self.features is not None:
             features = self.features
             if not isinstance(features, Features):
@@ -122,6 +112,26 @@ class Inputs(NamedTuple):
         if ratings.by_item.features is not None:
             _warn_of_missing_features(ratings, warn)
         return self.complete(table, ratings, warn, progress=progress, earlier=earlier)
+
+    def _ratings(
+        self, warn: Warn, earlier: Ratings | None, *, described: bool
+    ) -> tuple[Table, Ratings]:
+        if self.ratings is None and earlier is not None:
+            if self.classes is not None and list(map(str, self.classes)) != list(
+                map(str, earlier.classes)
+            ):
+                raise InputError(
+                    "Without new ratings the classes stay as they are. Leave them out."
+                )
+            return Table(pl.DataFrame(), {}, "The stored fit", str), earlier
+        layout = self.keeping(described=described, earlier=earlier)
+        table = read_rating_table(self.ratings, layout, self.classes, warn)
+        if earlier and earlier.time_kind not in (None, table.time_kind) and not layout.time:
+            table = table._replace(time_kind=None)  # an export's dates do not fit among numbers
+        ratings = code_ratings(table, warn, self.classes, self.repeats)
+        if earlier is not None:
+            ratings = join(earlier, ratings, declared=self.classes is not None)
+        return table, ratings
 
     def complete(
         self,

@@ -14,11 +14,12 @@ from dicast._analysis.findings import Findings, Validation, validation_items
 from dicast._analysis.leaderboard import good_class
 from dicast._analysis.scores import PointwiseScores
 from dicast._analysis.verdict import judge
-from dicast._api import tables
+from dicast._api import study_tables, tables
 from dicast._api.base_result import GroupedResult
 from dicast._api.claims import Check, Claim, Selection, claimed_class
 from dicast._api.decisions import Abstention, Plan, PlanOptions, abstain, plan
-from dicast._api.folders import CLASS_TABLES, Contents
+from dicast._api.draws import to_arviz
+from dicast._api.folders import CLASS_TABLES, STUDY_TABLES, Contents
 from dicast._api.groups import Groups
 from dicast._api.inputs import Inputs
 from dicast._api.tables import Frame, as_frame
@@ -74,7 +75,7 @@ class Result(GroupedResult):
             >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").raters.columns[:6]
             ['rater', 'ratings', 'accuracy', 'accuracy_low', 'accuracy_high', 'difference']
         """
-        return self._frame(tables.raters_table(self._findings))
+        return self._frame(study_tables.raters(self._findings))
 
     @cached_property
     def confusions(self) -> Frame:
@@ -119,6 +120,53 @@ class Result(GroupedResult):
             True
         """
         return self._frame(tables.membership_table(*self._fit[:2]))
+
+    @cached_property
+    def rater_pairs(self) -> Frame | None:
+        """A row for each two of the busiest raters: Cohen's kappa. None for a sharded fit.
+
+        Example:
+            >>> import dicast
+            >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").rater_pairs["kappa"].to_list()
+            [1.0, 0.0, 0.0]
+        """
+        return self._frame(study_tables.rater_pairs(self._findings))
+
+    @cached_property
+    def drift(self) -> Frame | None:
+        """A row for each rater and period: their accuracy, and whether it changed. It needs times.
+
+        Example:
+            >>> import dicast
+            >>> rows = [{"item": 1, "rater": name, "label": "x", "week": 3} for name in "ab"]
+            >>> dicast.fit(rows, time="week", model="majority").drift["period"].to_list()
+            [3, 3]
+        """
+        return self._frame(study_tables.drift(self._findings))
+
+    @cached_property
+    def rater_tags(self) -> Frame | None:
+        """A row for each rater and tag: how well they find it. None without `tags`.
+
+        Example:
+            >>> import dicast
+            >>> rows = [{"item": 1, "rater": name, "label": "red;big"} for name in "ab"]
+            >>> dicast.fit(rows, tags=";", progress=False).rater_tags["tag"].to_list()
+            ['big', 'red', 'big', 'red']
+        """
+        return self._frame(study_tables.rater_tags(self._findings))
+
+    def to_arviz(self) -> Any:
+        """The draws of the raters' parameters and the class shares, for ArviZ.
+
+        Returns:
+            An `InferenceData`, or from ArviZ 1 on a `DataTree`. docs/studies.md names its variables.
+
+        Example:
+            >>> import dicast
+            >>> draws = dicast.fit([[0, 0, 1], [1, 1, 1]]).to_arviz()  # doctest: +SKIP
+        """
+        return to_arviz(self._findings, self._fit.about.model)
 
     def predict(
         self,
@@ -180,7 +228,8 @@ class Result(GroupedResult):
             encoding: That of a `truth` file, as for `fit`.
 
         Returns:
-            The frames `accepted` and `review`, which divide the rows of `labels`, the `promised`
+            The frames `accepted` and `review`, which divide the rows of `labels` and add each
+            item's `text`, its `votes` and an empty `decision`; the `promised`
             accuracy, and the accuracy `realised` on so many `checked` items. The attribute
             `guaranteed` tells a bound from an expectation, and `gold_needed` is the least random
             gold that could show the accuracy, if the fit has some but too little.
@@ -289,16 +338,17 @@ class Result(GroupedResult):
         ratings, posterior, _ = self._fit
         frames = (
             tables.labels_table(ratings, posterior.labels),
-            tables.raters_table(self._findings),
+            study_tables.raters(self._findings),
             tables.confusions_table(self._findings),
             tables.items_table(ratings, posterior),
             tables.membership_table(ratings, posterior),
         )
         own = dict(zip(CLASS_TABLES, frames, strict=True))
+        own |= {name: getattr(study_tables, name)(self._findings) for name in STUDY_TABLES}
         return own | (self._groups.tables() if self._groups else {})
 
     def _summarize(self) -> dict[str, Any]:
-        own = tables.summary(self._findings, self._fit.about)
+        own = tables.summary(self._findings, self._fit.about) | study_tables.summary(self._findings)
         return own | ({"groups": self._groups.summary()} if self._groups else {})
 
     def _report(self) -> Report:
@@ -333,7 +383,9 @@ class Result(GroupedResult):
 
     @cached_property
     def _findings(self) -> Findings:
-        return Findings(self._fit.ratings, self._fit.posterior, self._threads)
+        ratings, posterior, about = self._fit
+        positive = None if about.positive is None else ratings.classes.index(about.positive)
+        return Findings(ratings, posterior, self._threads, positive)
 
     @cached_property
     def _verdict(self) -> Verdict:

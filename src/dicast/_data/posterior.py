@@ -102,6 +102,11 @@ class Estimate(NamedTuple):
         return cls(mean, np.minimum(low, mean), np.maximum(high, mean))
 
     @classmethod
+    def of_medians(cls, draws: np.ndarray) -> "Estimate":
+        """The same with medians."""
+        return cls(*np.quantile(draws, (0.5, *INTERVAL), axis=0).astype(np.float64))
+
+    @classmethod
     def of_beta(cls, first: Floats, second: Floats) -> "Estimate":
         from scipy.special import betaincinv
 
@@ -184,3 +189,18 @@ class Posterior:
     groups: GroupEstimates | None = None
     rater_groups: RaterGroups | None = None
     grades: GradeErrors | None = None  # if the classes are grades, and the model has its own
+    draws: Mapping[str, Variable] = field(default_factory=dict)  # see `kept_draws`
+
+
+MOST_DRAWN = 2**20
+"""The most numbers in the draws of one quantity that a fit keeps."""
+CONFUSION_AXES = ("rater", "true_class", "answer")
+
+
+def kept_draws(draws: Mapping[str, Variable]) -> dict[str, Variable]:
+    """Those of raters and classes that are not too large. Each is chain x draw x its own axes."""
+    return {
+        name: Variable(("kept_chain", "kept_draw", *axes), values).single()
+        for name, (axes, values) in draws.items()
+        if "item" not in axes and values.size <= MOST_DRAWN
+    }

@@ -140,6 +140,27 @@ class Standings(NamedTuple):
     notes: list[str]  # on what the figures are, and what checks them
 
 
+class EstimateRow(NamedTuple):
+    """A rater or an item in a table of estimates."""
+
+    name: Name
+    answers: int
+    figures: list[list[float]]  # each an estimate and the ends of its interval
+    note: str  # a rater's problem or an item's text; empty if there is none
+
+
+class Diagnosis(NamedTuple):
+    positive: Name
+    raters: list[EstimateRow]  # with sensitivity, specificity, PPV and NPV
+
+
+class DriftRows(NamedTuple):
+    periods: list[str]
+    overall: Floats  # the accuracy of all ratings in each
+    changes: list[tuple[Name, str, Floats]]  # a rater, their change in words, and their accuracies
+    total: int  # how many raters changed
+
+
 class Report(NamedTuple):
     """All that the page shows. Each list has a limit, so the size does not grow with the data."""
 
@@ -163,15 +184,8 @@ class Report(NamedTuple):
     gold: GoldSummary | None
     traces: Mapping[str, Floats]  # each chain x draw
     optimized: bool  # whether they follow an optimizer, and not chains
-
-
-class EstimateRow(NamedTuple):
-    """A rater or an item in a table of estimates."""
-
-    name: Name
-    answers: int
-    figures: list[list[float]]  # each an estimate and the ends of its interval
-    note: str  # a rater's problem or an item's text; empty if there is none
+    diagnosis: Diagnosis | None
+    drift: DriftRows | None
 
 
 class ScoreReport(NamedTuple):

@@ -22,7 +22,7 @@ from dicast._io.formats.sources import Document
 from dicast._io.layouts import long, sides, tags, wide
 from dicast._io.layouts.missing import declared_missing, without_missing
 from dicast._io.options import Keep, Layout, option
-from dicast._io.tables import Batch, RawTable, Table, Warn
+from dicast._io.tables import Batch, RawTable, Table, Warn, is_blank
 from dicast._io.times import with_times
 from dicast._utils.errors import InputError, counted, quoted
 
@@ -104,6 +104,8 @@ def read_label_table(source: Any, layout: Layout, item_column: str | None, warn:
     """Read gold or truth. `item_column` is that of the ratings, which it is likely to share."""
 
     def read(raw: RawTable) -> Table:
+        if layout.gold_label is None and raw.has("item", "votes", "decision"):
+            return _decisions(raw)
         shared = layout.item or item_column
         item = shared if shared and columns.find(raw.header, shared) else None
         if item and not layout.item and "item" in columns.candidates(raw.header, _EXACTLY_ITEM):
@@ -126,6 +128,14 @@ def read_label_table(source: Any, layout: Layout, item_column: str | None, warn:
     if not has_truth and (table := _read_export(batch, asked, None, warn)):
         return table._replace(kinds={"item": str, "label": str})
     return _concatenate(batch, [read(raw) for raw in batch.raw_tables])
+
+
+def _decisions(raw: RawTable) -> Table:
+    """A review table's filled rows. Its column `label` is the fit's own guess."""
+    table = long.read_long(raw, columns.GOLD, Layout(item="item", label="decision"), rated=False)
+    if (blank := is_blank(table.columns["label"])).all():
+        raise InputError(f"{raw.source} has nothing in its column 'decision'. Fill in some rows.")
+    return table._replace(columns=table.columns.filter(~blank))
 
 
 def _is_usable(read: Callable[[RawTable], Table], raw: RawTable) -> bool:

@@ -134,6 +134,8 @@ def _variables(posterior: Posterior) -> dict[str, Variable]:
         variables[f"trace_{name}"] = Variable(("chain", "draw"), trace)
     for name, variable in posterior.parameters.items():
         variables[f"parameter_{name}"] = variable
+    for name, variable in posterior.draws.items():
+        variables[f"drawn_{name}"] = variable
     for name, variable in _reported(posterior).items():
         variables[f"reported_{name}"] = variable
     if (check := posterior.gold_check) is not None:
@@ -230,6 +232,7 @@ def read_contents(file: Any) -> StoredFit:
         groups=read_record(file, GroupEstimates),
         rater_groups=read_record(file, RaterGroups),
         grades=read_record(file, GradeErrors),
+        draws=_prefixed(file, "drawn_"),
     )
     check_codes(posterior.labels.classes, len(ratings.classes))
     return StoredFit(ratings, posterior, about)

@@ -42,6 +42,8 @@ class FitInfo:
     repeats: Repeats | None
     input: str | None = None  # how the input was read
     warnings: Sequence[str] = ()
+    positive: Name | None = None  # the class that raters are tests for
+    priors: Mapping[str, Sequence[float]] | None = None
     _stored: Mapping[str, Any] | None = None  # a file may have fewer keys than these, or more
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 
 from dicast._data.columns import Name
 from dicast._data.findings import Interval
-from dicast._data.report import Heatmap, Histogram, RaterRow, Reliability
+from dicast._data.report import Diagnosis, DriftRows, Heatmap, Histogram, RaterRow, Reliability
 from dicast._utils.arrays import Floats
 from dicast._utils.plotting import BLUE, GREY, INK, ORANGE, PLAIN, SERIES, panels, shortened
 
@@ -57,6 +57,43 @@ def raters(shown: Sequence[RaterRow], typical: Interval) -> "Figure":
     axes.locator_params("x", steps=[1, 2, 5, 10], min_n_ticks=2, nbins=6)
     axes.grid(axis="y", color="#eceef1")
     figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    return figure
+
+
+def roc(found: Diagnosis) -> "Figure":
+    figure, (axes,) = panels(4.8, 4.6)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    for name, _, (hits, clears, *_), problem in found.raters:
+        x, y, colour = 1 - clears[0], hits[0], ORANGE if problem else BLUE
+        axes.plot([1 - clears[2], 1 - clears[1]], [y, y], [x, x], hits[1:], color=colour, alpha=0.4)
+        axes.plot(x, y, "X" if problem else "o", color=colour)
+        if len(found.raters) <= _MOST_TICKS:
+            axes.annotate(
+                shortened(name, 12),
+                (min(x, 0.7), min(y, 0.95)),
+                (5, 4),
+                textcoords="offset points",
+                **PLAIN,
+            )
+    axes.set_title(f"Finding {shortened(found.positive)}", fontsize=10, loc="left", **PLAIN)
+    axes.set(xlabel="1 - specificity", ylabel="sensitivity", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(_PERCENT)
+    return figure
+
+
+def drift(found: DriftRows) -> "Figure":
+    figure, (axes,) = panels(_WIDTH, 3.0)
+    axes.plot(found.overall, color=GREY, linestyle=":", label="all raters")
+    for (name, _, accuracy), colour, marker in zip(found.changes, SERIES, "oXs^", strict=False):
+        axes.plot(
+            accuracy, color=colour, marker=marker, label=" " + shortened(name).replace("$", r"\$")
+        )
+    every = len(found.periods) // 8 + 1
+    axes.set_xticks(range(len(found.periods))[::every], found.periods[::every], rotation=20)
+    axes.set(xlabel="period", ylabel="accuracy", ylim=(0, 1.02))
+    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.legend(frameon=False, loc="lower left", ncols=5)
     return figure
 
 

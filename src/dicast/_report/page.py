@@ -72,6 +72,10 @@ def _figures(report: Report) -> Iterator[tuple[str, Callable[[], "Figure"]]]:
         yield "shared_errors", partial(figures.shared_errors, report.error_correlations)
     if report.feature_effects is not None:
         yield "features", partial(figures.latent_features, report.feature_effects)
+    if report.diagnosis is not None:
+        yield "roc", partial(figures.roc, report.diagnosis)
+    if report.drift is not None and len(report.drift.periods) > 1:
+        yield "drift", partial(figures.drift, report.drift)
     if report.gold is not None:
         yield "reliability", partial(figures.reliability, report.gold.reliability)
 

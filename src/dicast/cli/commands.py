@@ -57,6 +57,8 @@ def fit(
     model: str = "auto",
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     paper: bool = False,
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    prior: list[str] | None = None,
     start: Path | None = None,
     resume: bool = False,
     checkpoint: Path | None = None,
@@ -79,7 +81,10 @@ def fit(
             taidtm.
         settings: A setting of the model, as NAME=VALUE. May be given several times.
         paper: Start from the settings of the idBCC paper instead of the defaults.
-        start: A stored fit to go on from. Its ratings and gold are kept beside the new ones.
+        positive: The class to be found, for each rater's sensitivity, specificity and so on.
+        prior: A 90% interval that is known beforehand, as prevalence=0.1,0.3 or
+            sensitivity:RATER=0.8,0.95 or the same for specificity. May be repeated.
+        start: A stored fit to go on from. Its ratings and gold are kept beside any new ones.
         resume: Go on from the checkpoint of the same command, which was cut short.
         checkpoint: A folder in which a long fit keeps its progress. The default is a hidden one,
             in or beside the folder for the results.
@@ -91,13 +96,14 @@ def fit(
     from dicast._api.folders import CLASS_TABLES
     from dicast.models._registry import make_model
 
-    paths = options.check_inputs(ratings, known.files())
+    paths = options.check_inputs(ratings, known.files(), needed=start is None)
     chosen = make_model(model, options.parse_settings(settings or []), paper=paper)
     output = options.Output.of(out, format, paths, CLASS_TABLES, report=not no_report)
     if resume and out is None and checkpoint is None:
         raise InputError("--resume needs the --out DIR or the --checkpoint of the unfinished fit.")
     run = effort.to_run(progress=not quiet)
-    how = FitOptions(chosen, run, effort.scheduler, start, checkpoint=checkpoint, resume=resume)
+    priors = options.parse_priors(prior or [])
+    how = FitOptions(chosen, run, effort.scheduler, start, checkpoint, resume, positive, priors)
     result = run_fit(known.to_inputs(ratings, layout), how, output.folder or sys.stdout.buffer)
     if not quiet:
         standings = result._groups.standings() if result._groups else None
@@ -218,6 +224,7 @@ def abstain(
     truth: OptionalInput = None,
     encoding: str | None = None,
     out: Path | None = None,
+    format: Format = "csv",
 ) -> None:
     """Say which labels of a stored fit to accept, and which to pass to a person.
 
@@ -229,12 +236,16 @@ def abstain(
         accuracy: The share of the accepted labels that should be right, such as 0.95.
         truth: A file of true labels to check the promise on. The default is the fit's gold.
         encoding: The encoding of that file, as for fit.
-        out: A folder for accepted.csv and review.csv.
+        out: A folder for accepted.csv and review.csv. With its column decision filled in, the
+            second can go back to fit as --selected-gold.
+        format: The format of those tables.
     """
     from dicast._api.folders import TableFolder
     from dicast._api.loading import of_classes
 
-    folder = TableFolder(out, "abstention").checked([truth] if truth else []) if out else None
+    folder = (
+        TableFolder(out, "abstention", format).checked([truth] if truth else []) if out else None
+    )
     result = of_classes(dicast.load(stored), "Abstaining")
     split = result.abstain(accuracy, truth=truth, encoding=encoding)
     if folder:

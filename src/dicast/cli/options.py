@@ -69,7 +69,9 @@ class Known:
         given = asdict(self)
         given["classes"] = None if self.classes is None else listed(self.classes)
         families = given.pop("family")
-        return Inputs(ratings, layout, families=families and list(map(listed, families)), **given)
+        return Inputs(
+            ratings or None, layout, families=families and list(map(listed, families)), **given
+        )
 
 
 @Parameter(name="*", group="Effort")
@@ -144,9 +146,11 @@ def print_table(table: Any) -> None:
     sys.stdout.flush()
 
 
-def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
+def check_inputs(
+    ratings: tuple[Path, ...], others: list[Path], *, needed: bool = True
+) -> list[Path]:
     """All the paths that a command reads."""
-    if not ratings:
+    if needed and not ratings:
         raise InputError("Name the RATINGS: files, a folder, or - for standard input.")
     paths = [*ratings, *others]
     for path in paths:
@@ -155,6 +159,18 @@ def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
     if paths.count(Path("-")) > 1:
         raise InputError("Standard input can stand for only one file. Name the others by path.")
     return paths
+
+
+def parse_priors(assignments: Iterable[str]) -> dict[str, tuple[float, float]]:
+    priors = {}
+    for assignment in assignments:
+        name, _, ends = assignment.rpartition("=")
+        try:
+            low, high = map(float, ends.split(","))
+        except ValueError:
+            raise InputError(f"--prior takes NAME=LOW,HIGH, not {assignment!r}.") from None
+        priors[name] = low, high
+    return priors
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:

@@ -52,6 +52,17 @@ def describe_fit(
             for row in shares
         )
         lines.append(f"Class shares: {', '.join(each)}.")
+    if found := summary.get("prevalence"):
+        lines.append(
+            f"The prevalence of {quoted([summary['positive']])} is {percent_range(**found)}."
+        )
+    if found := summary.get("agreement"):
+        names = "Krippendorff's alpha", "Fleiss' kappa", "Gwet's AC1"
+        each = (
+            "{} {:.2f} ({:.2f} to {:.2f})".format(x, *y.values())
+            for x, y in zip(names, found.values(), strict=True)
+        )
+        lines.append(wrap(f"Agreement: {', '.join(each)}."))
     if found := summary.get("dependence"):
         lines.append(
             f"An item's {found['raters_per_item']:.1f} ratings are worth "

@@ -9,7 +9,15 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from dicast._data.posterior import Estimate, LabelProbabilities, Posterior, Variable
+from dicast._data.posterior import (
+    CONFUSION_AXES,
+    MOST_DRAWN,
+    Estimate,
+    LabelProbabilities,
+    Posterior,
+    Variable,
+    kept_draws,
+)
 from dicast._data.ratings import PartitionedRatings
 from dicast._engine import diagnostics
 from dicast._engine.chain import Chain, Schedule, State, sample
@@ -93,6 +101,9 @@ class Recorder(ABC):
                 "share": Variable(("class",), self.class_shares(state)),
             }
             summary |= self.summarise(state)
+            logs = getattr(state.raters, "log_confusion", None)
+            if logs is not None and logs.size * _SUMMARISED_DRAWS <= MOST_DRAWN:
+                summary["confusion"] = Variable(CONFUSION_AXES, np.exp(logs))
             self.summaries.append({name: value.single() for name, value in summary.items()})
         if self.sweeps in self._store_at:
             self.draws.append(self.store(state))
@@ -132,10 +143,14 @@ class Recorder(ABC):
             name: np.array([record.traces[name] for record in records], np.float64)
             for name in first.traces
         }
-        summaries = [summary for record in records for summary in record.summaries]
+        drawn = {
+            name: Variable(axes, np.array([[x[name].values for x in y.summaries] for y in records]))
+            for name, (axes, _) in first.summaries[0].items()
+        }
         reported = {
-            name: Estimate.of(np.array([summary[name].values for summary in summaries])).along(axes)
-            for name, (axes, _) in summaries[0].items()
+            name: Estimate.of(values.reshape(-1, *values.shape[2:])).along(axes)
+            for name, (axes, values) in drawn.items()
+            if axes != CONFUSION_AXES
         }
         draws = [draw for record in records for draw in record.draws]
         return Posterior(
@@ -152,6 +167,7 @@ class Recorder(ABC):
                 traces, disputed, first.shape[0], few_raters=first.few_raters, unjudged=cls.unjudged
             ),
             reported=reported,
+            draws=kept_draws(drawn),
         )
 
 

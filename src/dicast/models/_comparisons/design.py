@@ -81,7 +81,9 @@ def _order_shows(edges: Edges, edge: Codes, side: Codes, contestants: int) -> bo
     """Whether the order varies enough to tell a preference for a side from one for a contestant."""
     if not side.any():
         return False
-    count, total = (1.0 * np.bincount(edge, x, len(edges.first)) for x in (np.abs(side), side))
+    count, total = (
+        np.bincount(edge, x, len(edges.first)).astype(float) for x in (np.abs(side), side)
+    )
     prior = np.full(contestants + edges.controls.shape[1], 1e-3)
     fitted = edges.differences(solve(edges, count, total, prior, 0 * prior, 0 * prior))
     return bool(1 - total @ fitted / count.sum() > _ORDER_SHOWS)

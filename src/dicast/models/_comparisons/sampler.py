@@ -271,7 +271,7 @@ def _log_marginal(precision: Floats, pull: Floats, variance: float) -> float:
         product *= factor
         if product > 1e200:  # one log then serves many terms
             total, product = total - math.log(product), 1.0
-    return (total - math.log(product)) / 2
+    return float(total - math.log(product)) / 2
 
 
 @inner

@@ -128,6 +128,7 @@ def _label(
         class_shares=said.class_shares,
         parameters={**posterior.parameters, **stored},
         grades=said.grades,
+        draws=said.draws,
         gold_check=learned.check,
         findings=findings,
         warnings=copy_warnings(flagged) + learned.warnings,

@@ -14,7 +14,17 @@ from numpy.random import Generator
 
 from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
-from dicast._data.posterior import FEW, INTERVAL, Estimate, GradeErrors, LabelProbabilities
+from dicast._data.posterior import (
+    CONFUSION_AXES,
+    FEW,
+    INTERVAL,
+    MOST_DRAWN,
+    Estimate,
+    GradeErrors,
+    LabelProbabilities,
+    Variable,
+    kept_draws,
+)
 from dicast._data.ratings import PartitionedRatings, Ratings, with_gold
 from dicast._data.report import SETTLED
 from dicast._utils.arrays import Codes, Floats, Integers
@@ -41,6 +51,7 @@ class Statements(NamedTuple):
     typical_accuracy: Interval
     wrong: list[Interval]  # of all labels, of the settled ones, and of the others
     grades: GradeErrors | None  # if the classes are grades
+    draws: dict[str, Variable]
     truths: Sequence[np.ndarray]  # each partition's item x draw, kept where the partitions are
 
 
@@ -70,10 +81,10 @@ def draw_statements(
     labels, tallies = unzip(summaries)
     class_counts, wrong = reduce_partitions(tallies)
 
-    confusions, grades = None, None
+    confusions, grades, drawn = None, None, dict[str, Variable]()
     if raters * classes**2 <= _MOST_ENTRIES and not classifier.sparse:
         counts = _count(ratings, truths, (raters, classes, classes))
-        right, confusions = np.einsum("mkks->ms", counts), _confusions(counts, rng)
+        right, (confusions, drawn) = np.einsum("mkks->ms", counts), _confusions(counts, rng)
         if ratings.ordered:
             grades = grade_errors(counts, grade_values(ratings.classes), rng.spawn(1)[0])
     else:
@@ -85,6 +96,9 @@ def draw_statements(
         own, total = right[first : first + _ROWS_AT_ONCE], rated[first : first + _ROWS_AT_ONCE]
         accuracy = rng.beta(own + prior, total - own + _PSEUDO_COUNT - prior)
         estimates.append([_quantiles(accuracy), _quantiles(accuracy - typical)])
+    if raters <= _ROWS_AT_ONCE:
+        drawn["accuracy"] = _one_chain(accuracy, "rater")
+    drawn["share"] = _one_chain(class_counts / items, "class")
     accuracies, differences = map(Estimate._make, np.concatenate(estimates, axis=-1))
     return Statements(
         LabelProbabilities.joined(labels),
@@ -95,6 +109,7 @@ def draw_statements(
         Interval(*_quantiles(typical).tolist()),
         [Interval(*_quantiles(draws).tolist()) for draws in (wrong.sum(axis=0), *wrong)],
         grades,
+        kept_draws(drawn),
         map_partitions(attrgetter("column"), truths),
     )
 
@@ -111,14 +126,20 @@ def _summing_to_one(quantiles: Floats) -> Estimate:
     return Estimate(middle, np.minimum(low, middle), np.maximum(high, middle))
 
 
-def _confusions(counts: np.ndarray, rng: Generator) -> Estimate:
+def _confusions(counts: np.ndarray, rng: Generator) -> tuple[Estimate, dict[str, Variable]]:
     """Each row is Dirichlet, with one more rating that is spread as the rater's answers are."""
-    classes, found = counts.shape[1], []
+    classes, found, kept = counts.shape[1], [], []
     for own in np.array_split(counts, min(counts[..., 0].size // _ROWS_AT_ONCE + 1, len(counts))):
         habit = own.sum(axis=1, keepdims=True) + 1 / classes
         rows = rng.standard_gamma(own + habit / habit.sum(axis=2, keepdims=True)) + 1e-300
-        found.append(_quantiles(rows / rows.sum(axis=2, keepdims=True)))
-    return _summing_to_one(np.concatenate(found, axis=1))
+        found.append(_quantiles(rows := rows / rows.sum(axis=2, keepdims=True)))
+        kept += [rows] * (counts.size <= MOST_DRAWN)
+    draws = {"confusion": _one_chain(np.concatenate(kept), *CONFUSION_AXES)} if kept else {}
+    return _summing_to_one(np.concatenate(found, axis=1)), draws
+
+
+def _one_chain(draws: Floats, *axes: str) -> Variable:
+    return Variable(axes, np.moveaxis(draws, -1, 0)[None])
 
 
 def _draw_partition(
