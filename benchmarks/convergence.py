@@ -1,14 +1,17 @@
 """How idBCC's default chains converge and what they find, beside its Gibbs sampler alone.
 
-    uv run python benchmarks/convergence.py DATA [--parts six,others,planted,llmbar] [--seeds 3]
+    uv run python benchmarks/convergence.py DATA [--parts six,others,planted,samplers,llmbar]
+        [--seeds 3]
 
 DATA holds the folders crowd and pairwise. Times are CPU seconds on one thread.
 """
 
 import argparse
 import warnings
+from functools import lru_cache
 from itertools import combinations, product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -16,7 +19,13 @@ from common import CROWD_SETS, PAPER_SETS, cpu_timed, on_all_cores, print_table,
 
 import dicast
 from dicast._api.comparison import score_result
+from dicast._engine.diagnostics import mixing
 from dicast.models import IdBCC
+from dicast.models._base.pooling import DEVIATION
+from dicast.models.idbcc import hamiltonian
+from dicast.models.idbcc.coordinates import Space
+from dicast.models.idbcc.density import Density
+from dicast.models.idbcc.jumps import Jump, add_weight_prior
 
 SAMPLERS = {
     "default": IdBCC(),
@@ -157,11 +166,52 @@ def llmbar(folder):
         print_table(header, rows)
 
 
+def general_samplers(folder):
+    """The samplers of `dicast.mcmc` on the same density, at one chain's last features."""
+    with mock.patch.object(hamiltonian, "propose", wraps=hamiltonian.propose) as propose:
+        ours, cpu = cpu_timed(fit, folder / "labels.csv", chains=1)
+    _, data, start, _, tuning, _ = [x.args for x in propose.mock_calls if x.args[3] == Jump()][-1]
+    informed = tuning.variances[DEVIATION] * tuning.information
+    space = Space(start.features.positive, informed / (1 + informed))
+    presence = np.ones(len(space.positive))
+    position, point = space.to_point(start, presence)
+    density, normal = Density(space, point, data.variance_prior, data.blocks), point.first_normal
+
+    @lru_cache(1)
+    def evaluate(key):
+        position[:] = np.frombuffer(key)
+        value = density.evaluate(presence)
+        value += add_weight_prior(
+            point.logit_weight, presence, space.twin, density.gradient.logit_weight
+        )
+        gradient = density.vector.copy()
+        gradient[normal:] -= position[normal:]
+        return value - position[normal:] @ position[normal:] / 2, gradient, density._counts[0]
+
+    target = dicast.mcmc.Target(
+        lambda x: evaluate(x.tobytes())[0],
+        gradient=lambda x: evaluate(x.tobytes())[1],
+        initial=position.copy(),
+    )
+    rows = [
+        [
+            "idBCC's sweep",
+            f"{ours.summary['convergence']['quantities']['log_likelihood']['ess'] / cpu:.1f}",
+        ]
+    ]
+    for method in ("mala", "hmc", "nuts"):
+        options = {"chains": 1, "warmup": 200, "draws": 200, "progress": False}
+        samples, cpu = cpu_timed(dicast.mcmc.sample, target, method, **options)
+        trace = np.array([[evaluate(draw.tobytes())[2] for draw in samples.draws[0]]])
+        rows.append([method, f"{(mixing(trace).ess or 0) / cpu:.1f}"])
+    print_table([f"{folder.name}, {len(position):,} parameters", "ESS a second"], rows)
+
+
 def main():
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", default="six,others,planted,llmbar")
+    parser.add_argument("--parts", default="six,others,planted,samplers,llmbar")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     six, every = (
@@ -171,6 +221,7 @@ def main():
         "six": lambda: real_sets(six, SAMPLERS, options.seeds),
         "others": lambda: real_sets(every[len(six) :], ["default"], 1),
         "planted": planted_features,
+        "samplers": lambda: general_samplers(options.data / "crowd" / "face"),
         "llmbar": lambda: llmbar(options.data / "pairwise" / "llmbar_pairs"),
     }
     for part in options.parts.split(","):

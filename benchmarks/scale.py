@@ -1,6 +1,6 @@
 """Time and peak memory against size, beside crowd-kit's Dawid-Skene in the same run.
 
-    uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes]
+    uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes,kinds]
 
 It needs Linux and two idle cores. Each fit is a whole `dicast fit --out` process with the defaults,
 timed at seed 0 on two cores. Seed 1 follows, on one core where that is soon over.
@@ -124,11 +124,40 @@ def shapes(path):
     print_table(["a million ratings, with", *HEADER], rows)
 
 
+def kinds(path):
+    """Groups and scores beside a plain fit. Each is the quicker of two runs."""
+    made, rng = simulated(MILLION), np.random.default_rng(0)
+    group = pl.col("item") % 1000
+    numbers = pl.col("label") + pl.Series(rng.normal(0, 0.5, len(made.ratings))).round(2)
+    made.truth.sample(100, seed=0).write_csv(gold := path.with_name("gold.csv"))
+    cases = {
+        "a plain fit": ("fit", made.ratings),
+        "1,000 groups": ("fit", made.ratings.with_columns(system=group), "--group", "system"),
+        "scores": ("score", made.ratings.with_columns(numbers)),
+        "scores in 1,000 groups": (
+            "score",
+            made.ratings.with_columns(numbers, system=group),
+            "--group",
+            "system",
+        ),
+    }
+    rows = []
+    for name, (verb, table, *options) in cases.items():
+        table.write_csv(path)
+        line = ["-m", "dicast", verb, path, "--out", path.parent / "out", "--quiet", "--gold", gold]
+        rows.append([name, *min(process(2, *line, *options) for _ in range(2))])
+    cells = [
+        [name, f"{took:.1f}", f"{took / rows[0][1]:.2f}", f"{peak:,.0f}"]
+        for name, took, peak in rows
+    ]
+    print_table(["a million answers, 100 gold", "seconds", "ratio", "MB"], cells)
+
+
 def sweeps_beside_peer(raters):
     """Whole sweeps after warm-up, taking turns with the peer so that both meet the same load."""
     table = simulated(MILLION, raters).ratings
     ratings, frame, run = read_ratings(table, print), for_crowd_kit(table), Run()
-    chain, stream = dicast.models.IdBCC()._sampler(ratings), partial(run.stream, 0)
+    chain, stream = dicast.models.IdBCC(hamiltonian=False)._sampler(ratings), partial(run.stream, 0)
     state, number = start(chain, ratings.blocks, run, 0), 0
 
     def sweep(threads, count=SWEEPS_A_ROUND):
@@ -156,7 +185,7 @@ def sweep(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (sweep, sizes, shapes)}
+    parts = {part.__name__: part for part in (sweep, sizes, shapes, kinds)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--parts", default=",".join(parts))
     chosen = parser.parse_args().parts.split(",")

@@ -1,6 +1,7 @@
 """For one seed, every rater model gives the labels that it gave when they were recorded.
 
-The records are of release 1dfb213, except that of `auto`, whose method has changed since.
+The records are of release 1dfb213, except that of `auto`, whose method has changed since. That of
+`idbcc` is of its Gibbs sampler alone, which was the default then.
 
 The last bits of a probability depend on the processor, so there is a tolerance. It is far below
 what another seed, another order of the random draws or another prior would change. A model's record
@@ -35,6 +36,8 @@ def labels(model, seed=1):
         options["gold"] = items.select("item", "label").head(10)
     elif model in NEURAL:
         options = {"features": items.drop("label"), "sweeps": 5}
+    elif model == "idbcc":
+        model = dicast.models.IdBCC(hamiltonian=False, warmup=0.4)
     result = dicast.fit(ratings, model=model, seed=seed, threads=1, progress=False, **options)
     found = result.labels.sort("item")
     return found["label"].to_list(), found.select(pl.col("^p_.*$")).to_numpy()

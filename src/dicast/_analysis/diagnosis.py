@@ -79,7 +79,7 @@ def drawn(posterior: Posterior, positive: int) -> Diagnosis | None:
 def approximated(
     entries: tuple[Integers, Integers, Integers, Estimate], shares: Estimate, positive: int
 ) -> Diagnosis:
-    """From independent draws that match the intervals of the confusions' `entries` and the shares."""
+    """From independent draws that match the intervals of the confusions and the shares."""
     (rater, true, answer, estimate), rng = entries, np.random.default_rng(0)
     shape, listed = (int(rater.max()) + 1, len(shares.mean)), answer == positive
     count = int(np.clip(_ENTRIES // (shape[0] * shape[1]), *_DRAWS))

@@ -1,8 +1,8 @@
 """Finds raters whose accuracy changed, and when.
 
-A rater's ratings from some period on, or in one period, are compared with the rest of theirs. Harder
-items lower everyone's accuracy, and a good rater's most, so a change counts only as far as it goes
-beyond what the other raters' change on the same items explains.
+A rater's ratings from some period on, or in one period, are compared with the rest of theirs.
+Harder items lower everyone's accuracy, and a good rater's most, so a change counts only as far as
+it goes beyond what the other raters' change on the same items explains.
 """
 
 from statistics import NormalDist
@@ -19,7 +19,7 @@ from dicast._utils.arrays import Flags, Floats, Integers
 _MOST_PERIODS, _FEWEST_PERIODS, _MOST_RATERS = 30, 3, 10_000
 _DAY = 86_400
 _LENGTHS = (600, 3600, _DAY, 7 * _DAY, 28 * _DAY, 91 * _DAY, 364 * _DAY)  # of periods, in seconds
-_FEWEST_RATINGS, _LEAST_CHANGE, _FALSE_ALARMS = 15, 0.08, 0.02
+_FEWEST_RATINGS, _LEAST_CHANGE, _FALSE_ALARMS = 15, 0.08, 0.05
 _SENSITIVE = 1.25  # a rater may feel harder items so much more than their accuracy suggests
 
 
@@ -142,12 +142,8 @@ def _changes(sums: Floats, raters: Integers, chance: float) -> list[Change]:
     score = excess / np.sqrt(variance * (1 / inside[0].clip(1) + 1 / outside[0].clip(1)))
     score *= (fewest >= _FEWEST_RATINGS) & (excess >= _LEAST_CHANGE)
     limit, best = NormalDist().inv_cdf(1 - _FALSE_ALARMS / 2 / len(spans)), score.argmax(axis=1)
-    return [
-        Change(
-            int(raters[at]),
-            *spans[best[at]],
-            float(own[at, best[at]]),
-            float(own_rest[at, best[at]]),
-        )
-        for at in np.flatnonzero(score.max(axis=1) > limit)
-    ]
+    found = []
+    for at in np.flatnonzero(score.max(axis=1) > limit):
+        (first, last), cell = spans[best[at]], (at, best[at])
+        found.append(Change(int(raters[at]), first, last, float(own[cell]), float(own_rest[cell])))
+    return found

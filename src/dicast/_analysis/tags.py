@@ -34,7 +34,7 @@ def tag_figures(ratings: Ratings, labels: LabelProbabilities) -> TagFigures | No
     says = (ratings.answer == yes).astype(np.float64)
     true = labels.of_answers(item, np.full(len(item), yes, np.int32), len(ratings.classes))
 
-    def summed(values: Floats) -> Floats:
+    def summed(values: np.ndarray) -> Floats:
         return np.bincount(cell, values, len(keys)).astype(np.float64)
 
     sensitivity, specificity = (

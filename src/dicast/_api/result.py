@@ -160,7 +160,7 @@ class Result(GroupedResult):
         """The draws of the raters' parameters and the class shares, for ArviZ.
 
         Returns:
-            An `InferenceData`, or from ArviZ 1 on a `DataTree`. docs/studies.md names its variables.
+            An `InferenceData`, or from ArviZ 1 on a `DataTree`. docs/studies.md has the names.
 
         Example:
             >>> import dicast

@@ -80,7 +80,7 @@ def summary(found: Findings) -> dict[str, Any]:
 
 
 def for_review(labels: pl.DataFrame, ratings: BaseRatings) -> pl.DataFrame:
-    """The table of labels, with each item's text and votes, and a column for a person's decision."""
+    """The table of labels, with each item's text and votes, and a column for a decision."""
     blank = pl.repeat(None, len(labels), dtype=pl.String, eager=True)
     text, votes = blank, blank
     if ratings.by_item.text:

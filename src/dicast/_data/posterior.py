@@ -107,7 +107,7 @@ class Estimate(NamedTuple):
         return cls(*np.quantile(draws, (0.5, *INTERVAL), axis=0).astype(np.float64))
 
     @classmethod
-    def of_beta(cls, first: Floats, second: Floats) -> "Estimate":
+    def of_beta(cls, first: np.ndarray, second: np.ndarray) -> "Estimate":
         from scipy.special import betaincinv
 
         low, high = (np.asarray(betaincinv(first, second, level), float) for level in INTERVAL)

@@ -263,23 +263,22 @@ def _slice(log_density: Callable[[float], float], at: float, rng: Generator) -> 
 
 @compiled
 def _log_marginal(precision: Floats, pull: Floats, variance: float) -> float:
-    total: float = 0.0
-    product = 1.0
+    total, product = 0.0, 1.0
     for at in range(len(pull)):
         factor = 1 + variance * precision[at]
         total += variance * pull[at] ** 2 / factor
         product *= factor
         if product > 1e200:  # one log then serves many terms
             total, product = total - math.log(product), 1.0
-    return float(total - math.log(product)) / 2
+    return (total - math.log(product)) / 2
 
 
 @inner
 def _logit(rows: Rows, terms: Terms, row: int) -> float:
     rater = rows.rater[row]
-    value: float = terms.slope[rater] * terms.preference[rows.pair[row]]
+    value = terms.slope[rater] * terms.preference[rows.pair[row]]
     value += terms.bias[rater] * rows.side[row] + terms.favour[rater] * rows.own[row]
-    return value
+    return float(value)
 
 
 @compiled

@@ -63,7 +63,7 @@ class WithPriors(IBCC):
 def with_priors(model: IBCC, ratings: BaseRatings, positive: int, priors: Priors) -> WithPriors:
     if len(ratings.classes) != 2 or ratings.by_item.features is not None:
         raise InputError(
-            f"Priors need two classes and no features, and the classes are {quoted(ratings.classes)}. "
+            f"Priors need two classes and no features. The classes are {quoted(ratings.classes)}. "
             "Merge classes, or leave the priors out."
         )
     shares, rows = None, []
