@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 from mcmc.examples import small_regression
+from scipy.stats import kstest
 
 from dicast.mcmc import Target, _sampler
 from dicast.mcmc._initialization import finite_differences
 from dicast.mcmc._kernels import base, euclidean, integrators, riemannian
-from dicast.mcmc._kernels.integrators import leapfrog, riemannian_state
+from dicast.mcmc._kernels.integrators import adaptive_leapfrog, leapfrog, riemannian_state
 from dicast.mcmc._sampler import METHODS, AdaptiveSampler
 
 FACTOR = np.array([[1.0, 0.0], [0.4, 0.9]])
@@ -45,13 +46,14 @@ def fixed_sampler(method, step, factor=FACTOR):
     return sampler
 
 
-def drift(method):
+def drift(method, step=0.9, count=None):
     """How far exact draws drift under the kernel: the largest z-score of their moments' change."""
     rng = np.random.default_rng(0)
-    count, moves = {"rmhmc": (700, 1), "nuts": (1500, 2)}.get(method, (1500, 4))
+    usual, moves = {"rmhmc": (700, 1), "nuts": (1500, 2)}.get(method, (1500, 4))
+    count = count or usual
     v, w = rng.standard_normal((2, count))
     before = np.column_stack([v, w * np.exp(v / 2)])
-    after = fixed_sampler(method, 0.9).move_each(Funnel(), before, rng, moves).positions
+    after = fixed_sampler(method, step).move_each(Funnel(), before, rng, moves).positions
     assert np.mean(after != before) > 0.5
 
     def moments(rows):
@@ -111,6 +113,45 @@ def test_a_kernel_makes_the_same_draws_compiled_as_in_python(method, monkeypatch
     monkeypatch.setattr(_sampler, "compiled_for", lambda function, *owners: function)
     assert len(np.unique(compiled.log_densities)) > 10
     np.testing.assert_allclose(draws().positions, compiled.positions, atol=1e-5)
+
+
+def test_nuts_keeps_exact_draws_exact_when_many_steps_are_split():
+    assert drift("nuts", step=1.6, count=8000) < 3.5
+
+
+@pytest.mark.thorough
+def test_split_steps_without_their_reversibility_check_are_caught(monkeypatch):
+    def unchecked(*arguments):
+        return *integrators.adaptive_leapfrog(*arguments)[:3], True
+
+    monkeypatch.setattr(euclidean, "adaptive_leapfrog", unchecked)
+    assert drift("nuts", step=1.6, count=8000) > 4.5
+
+
+def test_an_adaptive_step_is_called_reversible_just_if_the_step_back_undoes_it():
+    seen = set()
+    for position, momentum in np.random.default_rng(0).standard_normal((300, 2, 2)):
+        start = integrators.euclidean_state(Funnel(), position)
+        end, final, taken, reversible = adaptive_leapfrog(Funnel(), start, momentum, 1.3, FACTOR)
+        if abs(end.log_density) < 100:
+            back = adaptive_leapfrog(Funnel(), end, final, -1.3, FACTOR)
+            assert np.allclose(back[0].position, position) == reversible
+            seen.add((taken, reversible))
+    assert seen == {(1, True), (4, True), (4, False)}
+
+
+@pytest.mark.parametrize("method", ["hmc", "nuts", "rmhmc"])
+def test_the_energy_is_that_of_the_draw_and_its_momentum(method):
+    """So its kinetic part is exponential in two dimensions, whatever the position."""
+    rng = np.random.default_rng(0)
+    v, w = rng.standard_normal((2, 400))
+    before = np.column_stack([v, w * np.exp(v / 2)])
+    trace = fixed_sampler(method, 0.9).move_each(Funnel(), before, rng, 1)
+    kinetic = trace.energies + trace.log_densities
+    if method == "rmhmc":
+        kinetic -= [np.linalg.slogdet(Funnel().metric(at))[1] / 2 for at in trace.positions]
+    assert kinetic.min() > 0
+    assert kstest(kinetic, "expon").pvalue > 1e-3
 
 
 def plain_flow(state, step):

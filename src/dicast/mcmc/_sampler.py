@@ -1,7 +1,7 @@
 """The samplers by name, and `AdaptiveSampler`, which runs a kernel and adapts its step size."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +18,7 @@ INTEGRATION_TIME = 1.8
 """A little over a quarter of an orbit of a standard normal, which gives an independent draw."""
 _MAX_LOG_STEP_SIZE = 60.0
 # The columns of `Trace.statistics`. The last is followed by one for each kind of failure.
-_LOG_DENSITY, _ACCEPTANCE, _N_STEPS, _OUTCOMES = range(4)
+_LOG_DENSITY, _ACCEPTANCE, _N_STEPS, _ENERGY, _OUTCOMES = range(5)
 # The state of dual averaging is an array, so that compiled code can update it in place.
 _TARGET, _CENTRE, _COUNT, _MEAN_ERROR, _AVERAGE = range(5)
 
@@ -72,9 +72,23 @@ class Trace(NamedTuple):
     def n_steps(self) -> Floats:
         return self.statistics[..., _N_STEPS]
 
+    @property
+    def energies(self) -> Floats:
+        """NaN for the kernels that follow no trajectory."""
+        return self.statistics[..., _ENERGY]
+
     def failed(self, failure: int) -> Floats:
         """For each draw, how many of its transitions ended in this `failure`."""
         return self.statistics[..., _OUTCOMES + failure]
+
+    def record(self, positions: Floats, log_densities: Floats, *info: Floats) -> None:
+        """Fill the trace from its transitions, as draws x thin. `info` has the fields of `Info`."""
+        acceptance, n_steps, failures, energies = info
+        self.positions[:] = positions[:, -1]
+        self.log_densities[:], self.energies[:] = log_densities[:, -1], energies[:, -1]
+        self.acceptance[:], self.n_steps[:] = acceptance.mean(axis=1), n_steps.sum(axis=1)
+        outcomes = np.arange(1 + len(FAILURES))
+        self.statistics[:, _OUTCOMES:] = (failures[..., None] == outcomes).sum(axis=1)
 
 
 class AdaptiveSampler:
@@ -144,6 +158,7 @@ def _fill(
             state, info = transition(kernel, density, state, tuning, rng)
             statistics[row, _ACCEPTANCE] += info.acceptance_probability / thin
             statistics[row, _N_STEPS] += info.n_steps
+            statistics[row, _ENERGY] = info.energy
             statistics[row, _OUTCOMES + info.failure] += 1.0
             if len(adaptation):
                 step_size = update_dual_averaging(adaptation, info.acceptance_probability)
@@ -161,11 +176,33 @@ def init_dual_averaging(step_size: float, target_acceptance: float) -> Floats:
 @portable
 def update_dual_averaging(state: Floats, acceptance: float) -> float:
     """Take in one transition's acceptance probability, and return the step size to try next."""
-    state[_COUNT] += 1.0
-    count = state[_COUNT]
-    state[_MEAN_ERROR] += (state[_TARGET] - acceptance - state[_MEAN_ERROR]) / (count + 10.0)
-    log_step_size = state[_CENTRE] - state[_MEAN_ERROR] * math.sqrt(count) / 0.1
+    count = state[_COUNT] + 1.0
+    error, log_step_size = _dual_averaging_step(state, acceptance, count, math.sqrt(count))
     if abs(log_step_size) > _MAX_LOG_STEP_SIZE:
         log_step_size = math.copysign(_MAX_LOG_STEP_SIZE, log_step_size)
-    state[_AVERAGE] += (log_step_size - state[_AVERAGE]) * count**-0.75
+    state[_COUNT], state[_MEAN_ERROR] = count, error
+    state[_AVERAGE] = _average(state, count, log_step_size)
     return math.exp(log_step_size)
+
+
+def next_dual_averaging(state: Any, acceptance: Any, xp: Any) -> tuple[Any, Any]:
+    """`update_dual_averaging` for JAX, which cannot change an array: a state and a step size."""
+    count = state[_COUNT] + 1.0
+    error, log_step_size = _dual_averaging_step(state, acceptance, count, xp.sqrt(count))
+    log_step_size = xp.clip(log_step_size, -_MAX_LOG_STEP_SIZE, _MAX_LOG_STEP_SIZE)
+    average = _average(state, count, log_step_size)
+    return xp.stack([state[_TARGET], state[_CENTRE], count, error, average]), xp.exp(log_step_size)
+
+
+@portable
+def _dual_averaging_step(
+    state: Floats, acceptance: float, count: float, root: float
+) -> tuple[float, float]:
+    """The mean error and the log step size. `root` is the square root of the new `count`."""
+    error = state[_MEAN_ERROR] + (state[_TARGET] - acceptance - state[_MEAN_ERROR]) / (count + 10.0)
+    return error, state[_CENTRE] - error * root / 0.1
+
+
+@portable
+def _average(state: Floats, count: float, log_step_size: float) -> float:
+    return state[_AVERAGE] + (log_step_size - state[_AVERAGE]) * count**-0.75  # type: ignore[no-any-return]

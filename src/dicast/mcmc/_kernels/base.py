@@ -45,6 +45,8 @@ class Info(NamedTuple):
     acceptance_probability: float
     n_steps: int
     failure: int
+    energy: float = math.nan
+    """The Hamiltonian at the new state, for the kernels that follow a trajectory."""
 
 
 @dispatched
@@ -87,7 +89,17 @@ def metropolis_test(
 ) -> tuple[bool, Info]:
     """Whether to accept a proposal, and the transition's `Info`."""
     probability = acceptance_probability(log_ratio) if failure == NO_FAILURE else 0.0
-    return rng.random() < probability, Info(probability, n_steps, failure)
+    return rng.random() < probability, Info(probability, n_steps, failure, math.nan)
+
+
+@portable
+def trajectory_test(
+    initial_energy: float, energy_error: float, n_steps: int, failure: int, rng: Generator
+) -> tuple[bool, Info]:
+    """`metropolis_test` for the end of a trajectory. Its `Info` has the energy."""
+    accepted, info = metropolis_test(-energy_error, n_steps, failure, rng)
+    energy = initial_energy + energy_error if accepted else initial_energy
+    return accepted, Info(info.acceptance_probability, n_steps, failure, energy)
 
 
 @portable

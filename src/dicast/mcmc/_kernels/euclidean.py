@@ -20,9 +20,11 @@ from dicast.mcmc._kernels.base import (
     jitter,
     metropolis_test,
     trajectory_failure,
+    trajectory_test,
 )
 from dicast.mcmc._kernels.integrators import (
     EuclideanState,
+    adaptive_leapfrog,
     euclidean_energy,
     euclidean_state,
     leapfrog,
@@ -100,14 +102,16 @@ class Hmc(NamedTuple):
             energy_error = euclidean_energy(proposal, momentum) - initial_energy
             failure = trajectory_failure(proposal.log_density, energy_error)
             taken += 1
-        accepted, info = metropolis_test(-energy_error, taken, failure, rng)
+        accepted, info = trajectory_test(initial_energy, energy_error, taken, failure, rng)
         return proposal if accepted else state, info
 
 
 class Nuts(NamedTuple):
     """The No-U-Turn sampler, with multinomial sampling from the whole trajectory as in Stan.
 
-    The trajectory doubles until it, or one of its subtrees, turns back on itself.
+    The trajectory doubles until it, or one of its subtrees, turns back on itself. Its steps are
+    those of `adaptive_leapfrog`, so that a step size which suits the bulk of the density does not
+    diverge where the density is narrower.
 
     Hoffman and Gelman (2014). The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian
     Monte Carlo. Journal of Machine Learning Research 15.
@@ -123,27 +127,28 @@ class Nuts(NamedTuple):
         momentum = normals(rng, len(state.position))
         energy, step_size = euclidean_energy(state, momentum), tuning.step_size
         span, tail, head = Span(momentum, momentum, momentum), state, state
-        proposal, log_weight = state, 0.0
-        acceptance, n_steps, failure = 0.0, 0, NO_FAILURE
+        proposal, proposal_energy, log_weight = state, energy, 0.0
+        acceptance, size, n_steps, failure = 0.0, 0, 0, NO_FAILURE
         for depth in range(MAX_TREE_DEPTH):
             if rng.random() < 0.5:  # grow from the other end, in the other direction of time
                 span, tail, head = Span(span.last, span.first, span.total), head, tail
                 step_size = -step_size
             new = _subtree(density, head, span.last, step_size, tuning.factor, depth, energy, rng)
             acceptance += new.info.acceptance_probability
+            size += new.size
             n_steps += new.info.n_steps
             failure = new.info.failure
             if not new.valid:
                 break
             # Favouring the new half leaves the density invariant, and moves further.
             if rng.random() < acceptance_probability(new.log_weight - log_weight):
-                proposal = new.proposal
+                proposal, proposal_energy = new.proposal, new.info.energy
             log_weight = _log_add_exp(log_weight, new.log_weight)
             span, turning = _merge(span, new.span)
             head = new.end
             if turning:
                 break
-        return proposal, Info(acceptance / n_steps, n_steps, failure)
+        return proposal, Info(acceptance / size, n_steps, failure, proposal_energy)
 
 
 class Span(NamedTuple):
@@ -160,6 +165,7 @@ class Subtree(NamedTuple):
     proposal: EuclideanState
     log_weight: float
     valid: bool
+    size: int  # its steps, of which each may have taken several of the leapfrog
     info: Info  # its acceptance probability is a sum over the steps
 
 
@@ -177,26 +183,31 @@ def _subtree(
     """Take 2 ** depth steps without recursion: equal spans merge as a binary counter carries."""
     stack = np.empty((3 * depth + 3, len(momentum)))  # a span for each level
     span, proposal, log_weight = Span(momentum, momentum, momentum), state, -math.inf
-    acceptance, n_steps, failure, turning = 0.0, 0, NO_FAILURE, False
-    while n_steps < 1 << depth and not turning:
-        state, momentum = leapfrog(density, state, momentum, step_size, factor)
+    acceptance, size, n_steps, energy = 0.0, 0, 0, initial_energy
+    failure, turning, reversible = NO_FAILURE, False, True
+    while size < 1 << depth and not turning:
+        state, momentum, taken, reversible = adaptive_leapfrog(
+            density, state, momentum, step_size, factor
+        )
         energy_error = euclidean_energy(state, momentum) - initial_energy
         failure = trajectory_failure(state.log_density, energy_error)
-        n_steps += 1
-        if failure != NO_FAILURE:
+        size, n_steps = size + 1, n_steps + taken
+        if failure != NO_FAILURE or not reversible:
             break
-        acceptance += acceptance_probability(-energy_error)
+        if taken == 1:  # a split step counts as rejected, or adaptation would come to rely on them
+            acceptance += acceptance_probability(-energy_error)
         log_weight = _log_add_exp(log_weight, -energy_error)
         if rng.random() < acceptance_probability(-energy_error - log_weight):
-            proposal = state
-        span, row, carries = Span(momentum, momentum, momentum), 0, n_steps
+            proposal, energy = state, initial_energy + energy_error
+        span, row, carries = Span(momentum, momentum, momentum), 0, size
         while carries & 1 == 0 and not turning:
             span, turning = _merge(Span(stack[row], stack[row + 1], stack[row + 2]), span)
             row, carries = row + 3, carries >> 1
         for part in range(3):
             put(stack, row + part, span[part])
-    valid = failure == NO_FAILURE and not turning
-    return Subtree(span, state, proposal, log_weight, valid, Info(acceptance, n_steps, failure))
+    valid = failure == NO_FAILURE and reversible and not turning
+    info = Info(acceptance, n_steps, failure, energy)
+    return Subtree(span, state, proposal, log_weight, valid, size, info)
 
 
 @portable

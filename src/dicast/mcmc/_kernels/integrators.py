@@ -44,6 +44,8 @@ from dicast.mcmc._kernels.base import (
     factor_transpose_times,
 )
 
+MAX_STEP_ERROR = 2.0
+"""The change in energy past which a step is split."""
 # These distances are measured by the metric, so the parameters' units do not matter.
 _SOLVER_TOLERANCE = 1e-6
 _SOLVER_DIVERGENCE = 1e3
@@ -78,6 +80,36 @@ def leapfrog(
     halfway = plus(momentum, step_size / 2, factor_transpose_times(factor, state.gradient))
     end = euclidean_state(density, plus(state.position, step_size, factor_times(factor, halfway)))
     return end, plus(halfway, step_size / 2, factor_transpose_times(factor, end.gradient))
+
+
+@portable
+def adaptive_leapfrog(
+    density: Density, state: EuclideanState, momentum: Floats, step_size: float, factor: Floats
+) -> tuple[EuclideanState, Floats, int, bool]:
+    """One step, which is taken again as two halves if it changes the energy too much.
+
+    It returns the state, the momentum, the number of leapfrog steps that it took, and whether it is
+    reversible. A split step is so only if the step back would be split too, and a trajectory must
+    end before one that is not. The halves are not split again: a funnel, whose neck no step size
+    can follow, should still diverge, since that is how its user learns of it.
+    """
+    end, final = leapfrog(density, state, momentum, step_size, factor)
+    if _keeps_energy(state, momentum, end, final):
+        return end, final, 1, True
+    end, final = state, momentum
+    for taken in range(2, 4):
+        end, final = leapfrog(density, end, final, step_size / 2, factor)
+        if not math.isfinite(end.log_density):
+            return end, final, taken, True
+    back, back_momentum = leapfrog(density, end, final, -step_size, factor)
+    return end, final, 4, not _keeps_energy(end, final, back, back_momentum)
+
+
+@portable
+def _keeps_energy(
+    state: EuclideanState, momentum: Floats, end: EuclideanState, final: Floats
+) -> bool:
+    return abs(euclidean_energy(end, final) - euclidean_energy(state, momentum)) <= MAX_STEP_ERROR
 
 
 class RiemannianState(NamedTuple):

@@ -36,6 +36,7 @@ from dicast.mcmc._kernels.base import (
     jitter,
     metropolis_test,
     trajectory_failure,
+    trajectory_test,
 )
 from dicast.mcmc._kernels.integrators import (
     RiemannianState,
@@ -145,5 +146,5 @@ class Rmhmc(NamedTuple):
             if failure == NO_FAILURE:
                 energy_error = riemannian_energy(end, momentum) - initial_energy
                 failure = trajectory_failure(end.log_density, energy_error)
-        accepted, info = metropolis_test(-energy_error, taken, failure, rng)
+        accepted, info = trajectory_test(initial_energy, energy_error, taken, failure, rng)
         return end if accepted else state, info
