@@ -64,6 +64,27 @@ def eight_schools(data):
     return np.array(given["y"], float), np.array(given["sigma"], float), mean, sd
 
 
+def non_centred_schools(y, sigma):
+    """The log density for NumPy or jax.numpy, its gradient, and the other arguments of `Target`."""
+
+    def log_density(xp, p):
+        mu, tau, z = p["mu"], p["tau"], p["z"]
+        misses = (y - mu - tau * z) / sigma
+        return -(misses @ misses + z @ z + mu**2 / 25) / 2 - xp.log(25 + tau**2)
+
+    def gradient(p):
+        mu, tau, z = p["mu"], p["tau"], p["z"]
+        pull = (y - mu - tau * z) / sigma**2
+        by_tau = pull @ z - 2 * tau / (25 + tau**2)
+        return {"mu": pull.sum() - mu / 25, "tau": by_tau, "z": tau * pull - z}
+
+    return (
+        log_density,
+        gradient,
+        {"shapes": {"mu": (), "tau": (), "z": len(y)}, "lower": {"tau": 0}},
+    )
+
+
 COUNTS = np.array([0, 2, 1, 0, 3])
 
 

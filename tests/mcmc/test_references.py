@@ -76,6 +76,31 @@ def test_nuts_matches_eight_schools():
 
 
 @needs_shared
+def test_nuts_seldom_diverges_on_eight_schools_and_reaches_the_tail_of_tau():
+    """Where tau is large the density is narrow, and steps that are never split diverge there."""
+    jnp = pytest.importorskip("jax.numpy")
+    y, sigma, _, _ = examples.eight_schools(DATA)
+    log_density, _, options = examples.non_centred_schools(y, sigma)
+    target = Target(lambda p: log_density(jnp, p), **options)
+    runs = [quietly(sample, target, seed=seed) for seed in range(10)]
+    assert sum(samples.divergences for samples in runs) <= 3
+
+    taus = np.arange(0.005, 200, 0.01)  # by quadrature, since mu and theta integrate out
+    precisions = 1 / (sigma**2 + taus[:, None] ** 2)
+    total = precisions.sum(axis=1) + 1 / 25
+    logs = np.log(precisions).sum(axis=1) - precisions @ y**2 + (precisions @ y) ** 2 / total
+    weights = np.exp((logs - np.log(total)) / 2) / (25 + taus**2)
+    tail = weights[taus > 15].sum() / weights.sum()
+    beyond = np.concatenate([samples["tau"] for samples in runs])[..., None] > 15
+    assert abs(z_scores(beyond, tail, np.sqrt(tail * (1 - tail)))[0]) < 4
+
+
+def test_nuts_still_diverges_in_the_funnel():
+    samples = quietly(sample, BuiltIn(Hierarchy(np.zeros(9), np.zeros(9), False), 11), "nuts")
+    assert samples.divergences > 0
+
+
+@needs_shared
 def test_rmhmc_matches_eight_schools_in_its_centred_form():
     y, sigma, mean, sd = examples.eight_schools(DATA)
     target = BuiltIn(Hierarchy(y, sigma**-2, True), 10)

@@ -101,7 +101,7 @@ def log_evidence(
     rng, inherited = run.stream(_STREAM), []
 
     def at_mode() -> Estimate:
-        start = find_start(density, target.dimension, target._guess, rng)
+        start = find_start(density, target._n_free, target._guess, rng)
         return laplace(density, start.position, rng)
 
     if method == "laplace":

@@ -1,6 +1,7 @@
 """Bayesian logistic regression, a built-in target that runs compiled."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from dicast._utils.errors import InputError, counted, quoted, require_between
 from dicast._utils.numerics.linear import dot, plus, product, times, transpose_times
 from dicast._utils.numerics.special import sigmoid
 from dicast.mcmc._density import Density, values_at
+from dicast.mcmc._quantities import Arrays, LogLikelihood
 from dicast.mcmc._reference import Reference, student_reference
 from dicast.mcmc._samples import Samples
 from dicast.mcmc._target import Target
@@ -78,6 +80,15 @@ class LogisticRegression(Target):
 
     def _prior(self) -> Reference:
         return student_reference(np.zeros(self.dimension), self.prior_sd * np.eye(self.dimension))
+
+    def _log_likelihood(self, draws: Floats) -> LogLikelihood:
+        columns = self._model.columns
+        cost = math.prod(draws.shape[:-1]) * columns.shape[1]
+        return LogLikelihood(partial(_pointwise, columns, draws), cost)
+
+
+def _pointwise(columns: Floats, draws: Floats) -> Arrays:
+    return {"y": -np.logaddexp(0.0, -draws @ columns)}
 
 
 class LogisticDensity(NamedTuple):

@@ -1,17 +1,20 @@
 """The result of sampling: the draws, their summary, their warnings and their trace plot."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dicast._engine.diagnostics import assess_draws
+from dicast._engine.diagnostics import assess_draws, mixing
 from dicast._utils.arrays import Flags, Floats
-from dicast._utils.errors import InputError, counted, quoted
+from dicast._utils.errors import InputError, counted, quoted, warn
+from dicast._utils.inference_data import inference_data
 from dicast._utils.plotting import PLAIN, SERIES, panels
 from dicast.mcmc._kernels.base import BAD_METRIC, DIVERGENT, FAILURES
+from dicast.mcmc._parameters import entries
 from dicast.mcmc._sampler import Trace
 from dicast.mcmc._target import Target
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 
 _MAX_PRINTED = 40
 _MAX_PLOTTED = 12
+_MAX_UNASKED = 50_000_000  # pointwise log likelihoods that an export computes by default
 _SMALLER_STEPS = "Pass acceptance=0.99 for smaller steps"
 _CAUSES = {
     "divergence": (
@@ -41,11 +45,14 @@ _CAUSES = {
 
 
 class Samples:
-    """The result of `sample`. `samples[name]` is one parameter's draws, chains x draws.
+    """The result of `sample`.
+
+    `samples[name]` is the draws of a parameter or a derived quantity, as chains x draws x its own
+    shape. One of its entries has a name too, such as "theta[0]".
 
     Attributes:
         draws: Chains x draws x parameters, on the parameters' own scale.
-        names: The parameters' names.
+        names: The name of each number among the parameters. Derived quantities are not among them.
         rhat, ess: Each parameter's rank-normalized split R-hat and bulk effective sample size.
         failures: For each cause of failure, how many proposals after warm-up it rejected.
         divergences: How many of those were divergent transitions.
@@ -73,7 +80,9 @@ class Samples:
     ) -> None:
         self.names, self.method, self.thin, self.step_size = target.names, method, thin, step_size
         with np.errstate(all="ignore"):
-            self.draws: Floats = np.array(target._bounds.constrain(trace.positions)[0])
+            self.draws: Floats = np.array(target._transform.constrain(trace.positions)[0])
+        self._parameters, self._derived = target._parameters, target._derive(self.draws)
+        self._log_likelihood = target._log_likelihood(self.draws)
         self._trace = trace
         self.acceptance: Floats = trace.acceptance.mean(axis=1)
         self.failures = {name: int(trace.failed(code).sum()) for name, code in FAILURES.items()}
@@ -87,30 +96,41 @@ class Samples:
             if count
         ]
         self.warnings = [*notices, *messages, *rejections]
+        if undefined := [name for name, each in self._derived.items() if np.isnan(each).any()]:
+            self.warnings.append(f"The derived {quoted(undefined)} is NaN at some of the draws.")
 
     def __getitem__(self, name: str) -> Floats:
-        if name not in self.names:
-            raise InputError(f"There is no parameter {name!r}. There are {quoted(self.names)}.")
-        return self.draws[..., self.names.index(name)]
+        arrays = self._arrays()
+        if name in arrays:
+            return arrays[name]
+        traces = self._traces()
+        if name not in traces:
+            raise InputError(f"There is no parameter {name!r}. There are {quoted(arrays)}.")
+        return traces[name]
 
     def summary(self) -> "pl.DataFrame":
-        """A row for each parameter. `mcse` is the Monte Carlo standard error of the mean."""
+        """A row for each number among the parameters, and then among the derived quantities.
+
+        `mcse` is the Monte Carlo standard error of the mean.
+        """
         import polars as pl
 
-        return pl.DataFrame({"parameter": self.names, **self._columns()})
+        traces = self._traces()
+        return pl.DataFrame({"parameter": list(traces), **self._columns([*traces.values()])})
 
     def __repr__(self) -> str:
-        columns = self._columns()
+        traces = self._traces()
+        columns = self._columns([*traces.values()][:_MAX_PRINTED])
         rows = [["", *columns]]
-        for index, name in enumerate(self.names[:_MAX_PRINTED]):
+        for index, name in enumerate([*traces][:_MAX_PRINTED]):
             *estimates, ess, rhat = (column[index] for column in columns.values())
             texts = [_rounded(number, columns["sd"][index]) for number in estimates]
             texts += [f"{ess:,.0f}", "undefined" if math.isnan(rhat) else f"{rhat:.3f}"]
             rows.append([name, *texts])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
-        if len(self.names) > _MAX_PRINTED:
-            lines.append(f"... and {len(self.names) - _MAX_PRINTED:,} more in summary()")
+        if len(traces) > _MAX_PRINTED:
+            lines.append(f"... and {len(traces) - _MAX_PRINTED:,} more in summary()")
         chains, draws, _ = self.draws.shape
         thinned = f" (1 in {self.thin} kept)" if self.thin > 1 else ""
         heading = (
@@ -120,38 +140,90 @@ class Samples:
         return "\n".join([heading, *lines, *(f"warning: {text}" for text in self.warnings)])
 
     def plot_traces(self, names: Sequence[str] | None = None) -> "Figure":
-        """Each chain's histogram and trace, for `names` or the first twelve parameters."""
+        """Each chain's histogram and trace, for `names` or the first twelve parameters.
+
+        The name of an array stands for all its entries.
+        """
         chosen = [names] if isinstance(names, str) else names or self.names[:_MAX_PLOTTED]
         divergent = self._trace.failed(DIVERGENT) > 0
-        return _trace_figure({name: self[name] for name in chosen}, divergent)
+        traces = _by_entry({name: self[name] for name in chosen})
+        return _trace_figure(traces, divergent)
 
-    def to_arviz(self) -> Any:
-        """The draws and the sampler's statistics, in the form that the installed ArviZ uses."""
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("to_arviz needs ArviZ. Install it with: pip install arviz") from None
-        groups = {
-            "posterior": {name: self[name] for name in self.names},
-            "sample_stats": {
-                "lp": self._trace.log_densities,
-                "diverging": self._trace.failed(DIVERGENT) > 0,
-                "acceptance_rate": self._trace.acceptance,
-                "n_steps": self._trace.n_steps.astype(int),
-                "step_size": np.repeat(self.step_size[:, None], self.draws.shape[1], axis=1),
-            },
+    def to_arviz(
+        self,
+        *,
+        dims: Mapping[str, str | Sequence[str]] | None = None,
+        coords: Mapping[str, ArrayLike] | None = None,
+        observed_data: Mapping[str, ArrayLike] | None = None,
+        log_likelihood: bool | None = None,
+    ) -> Any:
+        """The draws and the sampler's statistics, in the form that the installed ArviZ uses.
+
+        Args:
+            dims: For an array's name, the names of its axes, such as {"theta": "school"}.
+            coords: For an axis's name, a label for each position along it.
+            observed_data: The data by name, to keep beside the draws.
+            log_likelihood: Whether to include the pointwise log likelihood, for `arviz.loo`.
+                By default it is included if the target has one, unless that is a built-in target
+                and it would take over 400 MB. An array without a name is called "y".
+        """
+        trace, pointwise = self._trace, self._log_likelihood
+        if log_likelihood and pointwise is None:
+            raise InputError(
+                "This Target has no pointwise log likelihood. Give it `log_likelihood`."
+            )
+        if log_likelihood is None and pointwise is not None:
+            log_likelihood = pointwise.cost <= _MAX_UNASKED
+            if not log_likelihood:
+                warn(
+                    f"The pointwise log likelihood, of {pointwise.cost:,} numbers, is left out. "
+                    "Pass log_likelihood=True to include it, or False for no warning."
+                )
+        statistics = {
+            "lp": trace.log_densities,
+            "diverging": trace.failed(DIVERGENT) > 0,
+            "acceptance_rate": trace.acceptance,
+            "n_steps": trace.n_steps.astype(int),
+            "step_size": np.repeat(self.step_size[:, None], self.draws.shape[1], axis=1),
         }
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(**groups)
-        return arviz.from_dict(groups)
+        if not np.isnan(trace.energies).all():
+            statistics["energy"] = trace.energies
+        return inference_data(
+            self._arrays(),
+            dims=dims,
+            coords=coords,
+            sample_stats=statistics,
+            log_likelihood=pointwise.compute() if pointwise and log_likelihood else None,
+            observed_data=observed_data,
+        )
 
-    def _columns(self) -> dict[str, Floats]:
-        pooled = self.draws.reshape(-1, len(self.names))
+    def _arrays(self) -> dict[str, Floats]:
+        return {**self._parameters.by_name(self.draws), **self._derived}
+
+    def _traces(self) -> dict[str, Floats]:
+        return _by_entry(self._arrays())
+
+    def _columns(self, traces: Sequence[Floats]) -> dict[str, Floats]:
+        """The summary of `traces`, which are the first of `_traces` or all of them."""
+        pooled = np.stack(traces, axis=-1).reshape(-1, len(traces))
         with np.errstate(all="ignore"):
+            known = zip(self.rhat[: len(traces)], self.ess, strict=False)
+            rhat, ess = np.array([*known, *map(mixing, traces[len(self.names) :])], float).T
             mean, sd = pooled.mean(axis=0), pooled.std(axis=0)
             low, median, high = np.quantile(pooled, [0.05, 0.5, 0.95], axis=0)
         estimates = {"mean": mean, "sd": sd, "q05": low, "q50": median, "q95": high}
-        return {**estimates, "mcse": sd / np.sqrt(self.ess), "ess": self.ess, "rhat": self.rhat}
+        return {**estimates, "mcse": sd / np.sqrt(ess), "ess": ess, "rhat": rhat}
+
+
+def _by_entry(arrays: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Each entry of each array, as chains x draws."""
+    return {
+        entry: array[:, :, *index]
+        for name, array in arrays.items()
+        for entry, index in zip(
+            entries(name, array.shape[2:]), np.ndindex(array.shape[2:]), strict=True
+        )
+    }
 
 
 def _rounded(number: float, sd: float) -> str:

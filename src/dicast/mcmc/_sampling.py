@@ -15,6 +15,7 @@ from dicast.mcmc._sampler import METHODS, Method, Trace
 from dicast.mcmc._samples import Samples
 from dicast.mcmc._target import Target, gradient_errors, require_metric_derivatives, require_target
 from dicast.mcmc._user_density import FunctionDensity
+from dicast.mcmc._user_samplers import sampler_class
 from dicast.mcmc._warmup import Chain, Plan, chain_step
 
 _RANDOM_WALK_LIMIT = 50
@@ -86,19 +87,20 @@ def limit_threads(density: Density, run: Run) -> Run:
 def _run_method(target: Target, name: str, plan: Plan, run: Run) -> Samples:
     method = METHODS[name]
     density = target._density(with_metric=method.uses_metric)
-    thin = plan.thin or method.thinning(target.dimension)
+    thin = plan.thin or method.thinning(target._n_free)
     notices: list[str] = []
 
     def start_chain(index: int, rng: Generator) -> Start:
-        start = find_start(density, target.dimension, target._guess, rng)
+        start = find_start(density, target._n_free, target._guess, rng)
         if method.uses_metric:
             start = require_metric(start, rng)
         if index == 0:
             notices.extend(_check_functions(target, method, start))
         return start
 
+    plan, sampler = plan._replace(thin=thin), sampler_class(method, density)
     chains = [
-        Chain(method, plan._replace(thin=thin), partial(start_chain, index), run.stream(index))
+        Chain(method, plan, partial(start_chain, index), run.stream(index), sampler)
         for index in range(run.chains or 4)
     ]
     run = limit_threads(density, run)
@@ -109,14 +111,17 @@ def _run_method(target: Target, name: str, plan: Plan, run: Run) -> Samples:
 
 
 def _check_functions(target: Target, method: Method, start: Start) -> list[str]:
-    """Warnings about the user's functions. Wrong derivatives of the metric are an error."""
+    """Warnings about the user's functions. What would spoil the run or its result is an error."""
     density, notices = start.density, []
     if not isinstance(density, FunctionDensity):
         return []
+    values = target._transform.constrain(start.position[None])[0]
+    target._derive(values)
+    target._log_likelihood(values)
     if target._guess is not None and np.isinf(values_at(density, target._guess[None])[0]):
         notices.append("The log density is not finite at `initial`, so the chains began elsewhere.")
     if method.uses_gradient and density.functions.gradient is not None:
-        check = gradient_errors(density, start.position, target.names)
+        check = gradient_errors(density, start.position, target._transform.names)
         if not check:
             notices.append(f"{check} The chains will mix slowly until it is corrected.")
     if method.uses_metric and density.functions.metric_derivatives is not None:

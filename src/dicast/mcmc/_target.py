@@ -10,22 +10,23 @@ from numpy.typing import ArrayLike
 
 from dicast._engine.run import Run
 from dicast._utils.arrays import Floats
-from dicast._utils.errors import InputError, counted, quoted, require_whole
+from dicast._utils.errors import InputError, counted, quoted
 from dicast.mcmc._density import Density, gradient_at, values_at
 from dicast.mcmc._initialization import estimate_scales, find_start, finite_differences
+from dicast.mcmc._parameters import Function, Parameters, ShapedParameters, vector_names
+from dicast.mcmc._quantities import Arrays, LogLikelihood, Quantities
 from dicast.mcmc._reference import Reference
+from dicast.mcmc._transforms import Bounds
 from dicast.mcmc._user_density import (
-    Bounds,
-    Function,
     FunctionDensity,
     Functions,
     JaxDensity,
-    as_floats,
     jax_float64,
     returns_jax,
 )
 
-Limits = float | Sequence[float | None] | Floats | Mapping[str, float] | None
+Limits = float | Sequence[float | None] | Floats | Mapping[str, Any] | None
+Values = ArrayLike | Mapping[str, ArrayLike]
 _TOLERANCE = 1e-3  # the largest relative error of a correct derivative
 
 
@@ -33,8 +34,8 @@ class Prior(NamedTuple):
     """A prior, given apart from the likelihood so that tempering can start from it.
 
     Attributes:
-        log_density: The normalized log density of a vector of parameters.
-        draw: Returns one vector of parameters, from the NumPy generator that it is given.
+        log_density: The normalized log density. It takes the parameters as the target's does.
+        draw: Returns the parameters in that form, from the NumPy generator that it is given.
         gradient: The gradient of `log_density`, if it is known.
 
     Example:
@@ -44,33 +45,50 @@ class Prior(NamedTuple):
     """
 
     log_density: Function
-    draw: Callable[[Generator], ArrayLike]
+    draw: Callable[[Generator], Values]
     gradient: Function | None = None
 
 
 class Target:
-    """A log density over a vector of d parameters. Every function takes that vector.
+    """A log density over d parameters, as one vector or as arrays by name.
+
+    Every function takes one argument: the vector, or with `shapes` a dictionary of the arrays.
 
     Args:
         log_density: Returns one number. Sampling needs it only up to a constant; evidence needs the
             log of the likelihood times the normalized prior. Where it is undefined, it may return
             NaN or raise an arithmetic error.
-        dimension: d, unless `names` or `initial` shows it.
-        gradient: Returns shape (d,). Without it, JAX differentiates a density that is written with
-            jax.numpy, and finite differences serve for any other.
+        dimension: d, unless `names`, `initial` or `shapes` shows it.
+        gradient: Returns the same form as it takes. Without it, JAX differentiates a density that
+            is written with jax.numpy, and finite differences serve for any other.
         metric: Returns a positive definite (d, d) matrix for the manifold samplers, usually the
             Fisher information plus the prior's precision. The default, SoftAbs, needs JAX.
         metric_derivatives: Returns shape (d, d, d), whose [k] is the derivative by parameter k.
         lower, upper: A bound for all parameters, one for each (None for none), or some by name.
         names: The parameters' names.
-        initial: Shape (d,). The chains start near these values.
+        initial: The chains start near these values: shape (d,), or with `shapes` some by name.
         prior: Lets `log_evidence` temper from the prior.
         autodiff: True to insist on JAX, or False to avoid it.
+        shapes: Each parameter's shape by its name, with () for one number.
+        simplex: The name or names of those that are positive and sum to one along their last axis.
+        ordered: The name or names of those that increase along their last axis.
+        derived: Returns a dictionary of further arrays, which `Samples` holds for each draw.
+        log_likelihood: Returns each observation's log likelihood, as an array or as a dictionary of
+            them, for `Samples.to_arviz`. It does not add to `log_density`.
+
+    Attributes:
+        names, dimension: The name of each number among the parameters, and how many there are.
 
     Example:
         >>> from dicast import mcmc
         >>> mcmc.Target(lambda x: -2 * x[0], names=["rate"], lower=0).log_density([1.5])
         -3.0
+        >>> import numpy as np
+        >>> def log_density(p):  # Dirichlet weights, and normal means in increasing order
+        ...     return np.log(p["weights"]).sum() - p["means"] @ p["means"] / 2
+        >>> shapes = {"weights": 2, "means": 2}
+        >>> mcmc.Target(log_density, shapes=shapes, simplex="weights", ordered="means").names
+        ('weights[0]', 'weights[1]', 'means[0]', 'means[1]')
     """
 
     _log_concave = False
@@ -86,12 +104,18 @@ class Target:
         lower: Limits = None,
         upper: Limits = None,
         names: Sequence[str] | None = None,
-        initial: ArrayLike | None = None,
+        initial: Values | None = None,
         prior: Prior | None = None,
         autodiff: bool | None = None,
+        shapes: Mapping[str, int | Sequence[int]] | None = None,
+        simplex: str | Sequence[str] | None = None,
+        ordered: str | Sequence[str] | None = None,
+        derived: Function | None = None,
+        log_likelihood: Function | None = None,
     ) -> None:
-        self._functions = Functions(log_density, gradient, metric, metric_derivatives)
-        for name, function in self._functions._asdict().items():
+        functions = Functions(log_density, gradient, metric, metric_derivatives)
+        given = {**functions._asdict(), "derived": derived, "log_likelihood": log_likelihood}
+        for name, function in given.items():
             if not callable(function) and (function is not None or name == "log_density"):
                 raise InputError(
                     f"{name} must be a function of the parameters, not {type(function).__name__}."
@@ -100,12 +124,29 @@ class Target:
             raise InputError("metric_derivatives was given without metric. Give both.")
         if prior is not None and not isinstance(prior, Prior):
             raise InputError("prior must be a dicast.mcmc.Prior(log_density, draw).")
-        start = None if initial is None else as_floats("initial", initial).ravel()
-        self.names = _names(dimension, names, start)
-        self.dimension = len(self.names)
-        self._bounds = Bounds(self.names, lower, upper)
+        if shapes is None:
+            if simplex is not None or ordered is not None:
+                raise InputError("simplex and ordered name parameters of `shapes`. Give it too.")
+            parameters = Parameters(vector_names(dimension, names, initial), lower, upper)
+        elif dimension is not None or names is not None:
+            raise InputError(
+                "shapes names and counts the parameters. Drop `names` and `dimension`."
+            )
+        else:
+            parameters = ShapedParameters(shapes, lower, upper, simplex, ordered)
+        self._parameters, self._transform = parameters, parameters.transform
+        if metric is not None and not isinstance(self._transform, Bounds):
+            raise InputError(
+                "A metric cannot be given with simplex or ordered parameters. Leave it out: NUTS "
+                "needs none, and with JAX the manifold samplers make their own."
+            )
+        self.names, self.dimension = parameters.names, len(parameters.names)
+        self._functions = functions.of_vector(parameters)
+        self._derived = self._quantities(derived, "derived")
+        self._pointwise = self._quantities(log_likelihood, "log_likelihood", "y")
+        start = None if initial is None else parameters.vector(initial, "initial", partial=True)
         self._initial = start
-        self._guess = None if start is None else self._bounds.unconstrain(start, "initial")
+        self._guess = None if start is None else self._transform.unconstrain(start, "initial")
         self._user_prior, self._autodiff = prior, autodiff
         self._jax: Density | None = None  # kept, because it holds what JAX has compiled
 
@@ -113,18 +154,46 @@ class Target:
         size = counted(self.dimension, "parameter")
         return f"<{type(self).__name__} of {size}: {quoted(self.names)}>"
 
-    def log_density(self, parameters: ArrayLike) -> float:
+    def log_density(self, parameters: Values) -> float:
         """The log density at `parameters`, on their own scale."""
         with jax_float64():
             return float(np.asarray(self._functions.log_density(self._vector(parameters))).item())
 
-    # The rest is for the samplers. A built-in target overrides `_density` and `_prior`.
+    # The rest is for the samplers. A built-in target overrides `_density`, `_prior` and
+    # `_log_likelihood`.
 
-    def _vector(self, parameters: ArrayLike) -> Floats:
-        values = as_floats("The parameters", parameters).ravel()
-        if len(values) != self.dimension:
-            raise InputError(f"Expected {counted(self.dimension, 'parameter')}, not {len(values)}.")
-        return values
+    @property
+    def _n_free(self) -> int:
+        """How many unconstrained parameters there are. A simplex has one fewer than its values."""
+        return len(self._transform.names)
+
+    def _vector(self, parameters: Values) -> Floats:
+        return self._parameters.vector(parameters, "The parameters")
+
+    def _quantities(
+        self, function: Function | None, argument: str, default_name: str | None = None
+    ) -> Quantities | None:
+        if function is None:
+            return None
+        return Quantities(self._parameters.of_vector(function, argument), argument, default_name)
+
+    def _derive(self, draws: Floats) -> Arrays:
+        derived = {} if self._derived is None else self._derived.at(draws)
+        if taken := sorted(derived.keys() & {*self.names, *self._parameters.by_name(draws)}):
+            raise InputError(
+                f"derived returns {quoted(taken)}, a parameter's name. Choose another."
+            )
+        return derived
+
+    def _log_likelihood(self, draws: Floats) -> LogLikelihood | None:
+        if self._pointwise is None:
+            return None
+        arrays = self._pointwise.at(draws)
+        if all(each.ndim < draws.ndim for each in arrays.values()):
+            raise InputError(
+                "log_likelihood must return an array of the observations' terms, not their sum."
+            )
+        return LogLikelihood(arrays.copy)
 
     def _density(self, *, with_metric: bool = False) -> Density:
         functions, use_jax = self._functions, self._autodiff
@@ -135,11 +204,11 @@ class Target:
                 raise InputError(f"This sampler needs a metric: allow autodiff. {advice}")
             use_jax = True
         elif use_jax is None:
-            probe = self._bounds.centre if self._initial is None else self._initial
+            probe = self._parameters.centre() if self._initial is None else self._initial
             use_jax = returns_jax(functions.log_density, probe)
         if not use_jax:
-            return FunctionDensity(functions, self._bounds)
-        self._jax = self._jax or JaxDensity(functions, self._bounds, advice)
+            return FunctionDensity(functions, self._parameters)
+        self._jax = self._jax or JaxDensity(functions, self._parameters, advice)
         return self._jax
 
     def _prior(self) -> Reference | None:
@@ -149,13 +218,12 @@ class Target:
 
         def draw(rng: Generator, count: int) -> Floats:
             values = np.array([self._vector(prior.draw(rng)) for _ in range(count)])
-            return self._bounds.unconstrain(values, "A draw from the prior")
+            return self._transform.unconstrain(values, "A draw from the prior")
 
-        limits: dict[str, Any] = {"lower": self._bounds.lower, "upper": self._bounds.upper}
-        prior_target = Target(
-            prior.log_density, gradient=prior.gradient, names=self.names, **limits
-        )
-        return Reference(prior_target._density(), draw)
+        functions = Functions(prior.log_density, prior.gradient).of_vector(self._parameters)
+        if returns_jax(functions.log_density, self._parameters.centre()):
+            return Reference(JaxDensity(functions, self._parameters, ""), draw)
+        return Reference(FunctionDensity(functions, self._parameters), draw)
 
 
 def require_target(target: object) -> None:
@@ -164,30 +232,6 @@ def require_target(target: object) -> None:
             f"Expected a Target, not {type(target).__name__}. Wrap a log density as "
             "dicast.mcmc.Target(log_density, dimension)."
         )
-
-
-def _names(
-    dimension: int | None, names: Sequence[str] | None, initial: Floats | None
-) -> tuple[str, ...]:
-    if isinstance(names, str):
-        names = [names]
-    given = {"names": names, "initial": initial}
-    sizes = {name: len(each) for name, each in given.items() if each is not None}
-    if dimension is not None:
-        require_whole("dimension", dimension, 1)
-        sizes["dimension"] = dimension
-    if not sizes or 0 in sizes.values():
-        raise InputError("Say how many parameters there are, by `dimension`, `names` or `initial`.")
-    if len(set(sizes.values())) > 1:
-        found = ", ".join(f"{size} by {name}" for name, size in sizes.items())
-        raise InputError(f"The numbers of parameters differ: {found}.")
-    if names is None:
-        return tuple(f"x[{index}]" for index in range(max(sizes.values())))
-    texts = tuple(map(str, names))
-    if len(set(texts)) < len(texts):
-        repeated = sorted({text for text in texts if texts.count(text) > 1})
-        raise InputError(f"Each parameter needs a name of its own. Repeated: {quoted(repeated)}.")
-    return texts
 
 
 @dataclass(frozen=True)
@@ -216,12 +260,12 @@ class GradientCheck:
         return f"The gradient differs from finite differences for {quoted(self.wrong)} {worst}."
 
 
-def check_gradient(target: Target, at: ArrayLike | None = None, *, seed: int = 0) -> GradientCheck:
+def check_gradient(target: Target, at: Values | None = None, *, seed: int = 0) -> GradientCheck:
     """Compare the target's gradient with finite differences.
 
     Args:
         target: The density.
-        at: The parameters at which to compare, shape (d,). By default a random, likely point.
+        at: The parameters at which to compare. By default a random, likely point.
         seed: Chooses that point.
 
     Example:
@@ -234,12 +278,12 @@ def check_gradient(target: Target, at: ArrayLike | None = None, *, seed: int = 0
     if type(density) is FunctionDensity and density.functions.gradient is None:
         raise InputError("This Target has no gradient to check. Pass it one as `gradient`.")
     if at is None:
-        position = find_start(density, target.dimension, target._guess, Run(seed).stream()).position
+        position = find_start(density, target._n_free, target._guess, Run(seed).stream()).position
     else:
-        position = target._bounds.unconstrain(target._vector(at), "at")
+        position = target._transform.unconstrain(target._vector(at), "at")
         if not np.isfinite(values_at(density, position[None])[0]):
             raise InputError("The log density is not finite there. Choose other values for `at`.")
-    return gradient_errors(density, position, target.names)
+    return gradient_errors(density, position, target._transform.names)
 
 
 def gradient_errors(density: Density, position: Floats, names: tuple[str, ...]) -> GradientCheck:

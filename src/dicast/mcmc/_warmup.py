@@ -59,16 +59,22 @@ class Chain:
     _batch: int
 
     def __init__(
-        self, method: Method, plan: Plan, start: Callable[[Generator], Start], rng: Generator
+        self,
+        method: Method,
+        plan: Plan,
+        start: Callable[[Generator], Start],
+        rng: Generator,
+        sampler_class: type[AdaptiveSampler] = AdaptiveSampler,
     ) -> None:
         """`start` is called in the first step, so that the chains find their starts in parallel."""
         self._method, self._plan, self._start, self._rng = method, plan, start, rng
+        self._sampler_class = sampler_class
         edges = [round(share * plan.warmup) for share in _EDGES]
         self._windows = deque(enumerate([*(b - a for a, b in pairwise(edges)), plan.draws]))
 
     def begin(self) -> None:
         self._density, self._position, factor = self._start(self._rng)
-        self.sampler = AdaptiveSampler(self._method, factor, self._plan.acceptance)
+        self.sampler = self._sampler_class(self._method, factor, self._plan.acceptance)
         self._open_window()
 
     def advance(self) -> int:
