@@ -4,6 +4,7 @@ from mcmc.examples import quietly, z_scores
 
 import dicast
 from dicast.mcmc import Target, sample
+from dicast.mcmc._density import values_at
 from dicast.mcmc._initialization import finite_differences
 
 jnp = pytest.importorskip("jax.numpy")
@@ -25,6 +26,12 @@ def test_softabs_has_the_right_derivatives_at_negative_and_equal_eigenvalues():
     assert np.linalg.eigvalsh(density.metric(at)).min() > 0
     expected = finite_differences(density.metric, at, np.full(4, 1e-5))
     np.testing.assert_allclose(density.metric_derivatives(at), expected, atol=1e-6)
+
+
+def test_many_positions_are_evaluated_in_blocks():
+    positions = np.random.default_rng(0).standard_normal((500, 3))
+    density = Target(lambda x: jnp.sum(x**3), 3)._density()
+    np.testing.assert_allclose(values_at(density, positions), (positions**3).sum(axis=1))
 
 
 def test_doubles_are_used_without_changing_the_global_setting():

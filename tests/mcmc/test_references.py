@@ -7,7 +7,7 @@ from mcmc.examples import BuiltIn, Hierarchy, quietly, z_scores
 from scipy.special import log_expit, logsumexp, ndtr
 from support import SHARED, needs_shared
 
-from dicast.mcmc import LogisticRegression, Target, log_evidence, sample
+from dicast.mcmc import LogisticRegression, Target, _warmup, log_evidence, sample
 from dicast.mcmc._sampler import METHODS
 
 DATA = SHARED / "data" / "gaussian"
@@ -75,13 +75,25 @@ def test_nuts_matches_eight_schools():
     assert np.abs(z_scores(draws, mean, sd, 10_000)).max() < 4
 
 
-@needs_shared
-def test_nuts_seldom_diverges_on_eight_schools_and_reaches_the_tail_of_tau():
-    """Where tau is large the density is narrow, and steps that are never split diverge there."""
+def schools_in_jax():
     jnp = pytest.importorskip("jax.numpy")
+    log_density, _, options = examples.non_centred_schools(*examples.eight_schools(DATA)[:2])
+    return Target(lambda p: log_density(jnp, p), **options)
+
+
+@needs_shared
+@pytest.mark.thorough
+def test_nuts_that_never_splits_a_step_diverges_on_eight_schools(monkeypatch):
+    target = schools_in_jax()
+    monkeypatch.setattr("dicast.mcmc._kernels.jax_nuts.MAX_STEP_ERROR", np.inf)
+    assert sum(quietly(sample, target, seed=seed).divergences for seed in range(10)) > 10
+
+
+@needs_shared
+def test_nuts_seldom_diverges_on_eight_schools_and_reaches_the_tail_of_tau(monkeypatch):
+    """Where tau is large the density is narrow, and steps that are never split diverge there."""
     y, sigma, _, _ = examples.eight_schools(DATA)
-    log_density, _, options = examples.non_centred_schools(y, sigma)
-    target = Target(lambda p: log_density(jnp, p), **options)
+    target = schools_in_jax()
     runs = [quietly(sample, target, seed=seed) for seed in range(10)]
     assert sum(samples.divergences for samples in runs) <= 3
 
@@ -93,6 +105,10 @@ def test_nuts_seldom_diverges_on_eight_schools_and_reaches_the_tail_of_tau():
     tail = weights[taus > 15].sum() / weights.sum()
     beyond = np.concatenate([samples["tau"] for samples in runs])[..., None] > 15
     assert abs(z_scores(beyond, tail, np.sqrt(tail * (1 - tail)))[0]) < 4
+
+    monkeypatch.setattr(_warmup, "_STEP_SIZE_SHRINKAGE", 1)  # which makes the splits rarer
+    unshrunk = [quietly(sample, target, seed=seed)._trace.split.mean() for seed in range(3)]
+    assert np.mean([samples._trace.split for samples in runs]) < 0.75 * np.mean(unshrunk)
 
 
 def test_nuts_still_diverges_in_the_funnel():

@@ -63,8 +63,12 @@ def is_compiled(density: Density) -> bool:
 
 def values_at(density: Density, positions: Floats) -> Floats:
     """The log density at each row, and minus infinity where it is not finite."""
+    positions = np.array(positions, float, order="C")
     with np.errstate(all="ignore"):
-        values = compiled_for(_values, density)(density, np.array(positions, float, order="C"))
+        if hasattr(density, "values_of_rows"):  # for a density whose every call is costly
+            values = density.values_of_rows(positions)
+        else:
+            values = compiled_for(_values, density)(density, positions)
     return np.where(np.isfinite(values), values, -np.inf)
 
 

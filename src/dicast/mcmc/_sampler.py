@@ -18,7 +18,7 @@ INTEGRATION_TIME = 1.8
 """A little over a quarter of an orbit of a standard normal, which gives an independent draw."""
 _MAX_LOG_STEP_SIZE = 60.0
 # The columns of `Trace.statistics`. The last is followed by one for each kind of failure.
-_LOG_DENSITY, _ACCEPTANCE, _N_STEPS, _ENERGY, _OUTCOMES = range(5)
+_LOG_DENSITY, _ACCEPTANCE, _N_STEPS, _ENERGY, _SPLIT, _OUTCOMES = range(6)
 # The state of dual averaging is an array, so that compiled code can update it in place.
 _TARGET, _CENTRE, _COUNT, _MEAN_ERROR, _AVERAGE = range(5)
 
@@ -77,16 +77,22 @@ class Trace(NamedTuple):
         """NaN for the kernels that follow no trajectory."""
         return self.statistics[..., _ENERGY]
 
+    @property
+    def split(self) -> Floats:
+        """For each draw, the share of its transitions in which NUTS split a step."""
+        return self.statistics[..., _SPLIT]
+
     def failed(self, failure: int) -> Floats:
         """For each draw, how many of its transitions ended in this `failure`."""
         return self.statistics[..., _OUTCOMES + failure]
 
     def record(self, positions: Floats, log_densities: Floats, *info: Floats) -> None:
         """Fill the trace from its transitions, as draws x thin. `info` has the fields of `Info`."""
-        acceptance, n_steps, failures, energies = info
+        acceptance, n_steps, failures, energies, split = info
         self.positions[:] = positions[:, -1]
         self.log_densities[:], self.energies[:] = log_densities[:, -1], energies[:, -1]
         self.acceptance[:], self.n_steps[:] = acceptance.mean(axis=1), n_steps.sum(axis=1)
+        self.split[:] = split.mean(axis=1)
         outcomes = np.arange(1 + len(FAILURES))
         self.statistics[:, _OUTCOMES:] = (failures[..., None] == outcomes).sum(axis=1)
 
@@ -159,6 +165,7 @@ def _fill(
             statistics[row, _ACCEPTANCE] += info.acceptance_probability / thin
             statistics[row, _N_STEPS] += info.n_steps
             statistics[row, _ENERGY] = info.energy
+            statistics[row, _SPLIT] += info.split / thin
             statistics[row, _OUTCOMES + info.failure] += 1.0
             if len(adaptation):
                 step_size = update_dual_averaging(adaptation, info.acceptance_probability)

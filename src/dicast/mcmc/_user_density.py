@@ -22,6 +22,7 @@ from dicast.mcmc._transforms import Bounds
 
 _STEP = 1e-4
 """The step of finite differences, as a share of a parameter's scale."""
+_NUMBERS_A_CALL = 512  # in the positions at which one call into JAX finds the density
 
 
 def jax_float64() -> AbstractContextManager[Any]:
@@ -175,6 +176,12 @@ class JaxDensity(FunctionDensity):
             value, gradient = jax.value_and_grad(log_density)(position)
             return jax.numpy.append(gradient, value)
 
+        def first_rows(given: tuple[Any, Any]) -> Any:  # one shape, so that it compiles once
+            rows, count = given
+            return jax.lax.fori_loop(
+                0, count, lambda i, out: out.at[i].set(log_density(rows[i])), rows[:, 0]
+            )
+
         def wrapped(function: Callable[..., Any]) -> Function:
             return _with_float64(jax.jit(function), advice)
 
@@ -188,12 +195,21 @@ class JaxDensity(FunctionDensity):
         super().__init__(functions._replace(gradient=None), parameters)
         self.traced = log_density  # for a sampler that is itself written with JAX
         self.programs: dict[str, Any] = {}  # what such samplers have compiled, by name
-        self._value, self._joined = wrapped(log_density), wrapped(joined)
+        self._first_rows, self._joined = wrapped(first_rows), wrapped(joined)
         self._hessian = wrapped(jax.hessian(log_density))
         self._third_derivatives = wrapped(jax.jacfwd(jax.hessian(log_density)))
 
     def value(self, position: Floats) -> float:
-        return float(self._value(position))
+        return float(self.values_of_rows(position[None])[0])
+
+    def values_of_rows(self, positions: Floats) -> Floats:
+        values, dimension = np.empty(len(positions)), positions.shape[1]
+        block = np.zeros((max(1, _NUMBERS_A_CALL // dimension), dimension))
+        for begin in range(0, len(positions), len(block)):
+            count = min(len(block), len(positions) - begin)
+            block[:count] = positions[begin : begin + count]
+            values[begin : begin + count] = self._first_rows((block, count))[:count]
+        return values
 
     def value_and_gradient(self, position: Floats) -> tuple[float, Floats]:
         joined = self._joined(position)
@@ -235,10 +251,10 @@ def _divided_differences(eigenvalues: Floats) -> Floats:
 
 
 def _with_float64(function: Function, advice: str) -> Function:
-    def call(position: Floats) -> Floats:
+    def call(given: Any) -> Floats:
         try:
             with jax_float64():
-                return np.asarray(function(position), float)
+                return np.asarray(function(given), float)
         except InputError:
             raise
         except (TypeError, IndexError, ValueError) as error:

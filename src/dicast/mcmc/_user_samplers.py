@@ -122,7 +122,7 @@ class JaxSampler(CallbackSampler):
                 self.step_size = float(step_size)
                 adaptation[:] = adapted
                 batches.append(np.asarray(rows)[:count])
-        rows = np.concatenate(batches).reshape(-1, thin, dimension + 5)
+        rows = np.concatenate(batches).reshape(len(trace.positions), thin, -1)
         return trace.record(rows[..., :dimension], *np.moveaxis(rows[..., dimension:], -1, 0))
 
 

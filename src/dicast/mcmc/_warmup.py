@@ -2,7 +2,7 @@
 
 As in Stan, the step size adapts throughout, and the mass matrix at the end of each of several
 growing windows. The last part of warm-up tests the final step size, and shrinks it after each
-window in which the integrator fails.
+window in which the integrator fails, or in which NUTS often has to split a step.
 """
 
 import time
@@ -108,10 +108,14 @@ class Chain:
             sampler.restart_adaptation()
         elif self._window == _LAST_ADAPTIVE_WINDOW:
             sampler.stop_adaptation()
-        elif self._window > _LAST_ADAPTIVE_WINDOW and any(
-            self.trace.failed(failure).any() for failure in (DIVERGENT, UNSOLVED, IRREVERSIBLE)
-        ):
+        elif self._window > _LAST_ADAPTIVE_WINDOW and self._steps_were_too_large():
             sampler.step_size *= _STEP_SIZE_SHRINKAGE
+
+    def _steps_were_too_large(self) -> bool:
+        """Splits are for rare narrow parts: a chain that relies on them enters those too seldom."""
+        trace, allowed = self.trace, 1 - self.sampler.target_acceptance
+        failed = any(trace.failed(each).any() for each in (DIVERGENT, UNSOLVED, IRREVERSIBLE))
+        return failed or bool(trace.split.sum() > allowed * len(trace.split))
 
 
 def chain_step(index: int, done: int, chain: Chain) -> tuple[int, Chain]:

@@ -47,6 +47,8 @@ class Info(NamedTuple):
     failure: int
     energy: float = math.nan
     """The Hamiltonian at the new state, for the kernels that follow a trajectory."""
+    split: bool = False
+    """Whether NUTS had to split a step."""
 
 
 @dispatched
@@ -89,7 +91,7 @@ def metropolis_test(
 ) -> tuple[bool, Info]:
     """Whether to accept a proposal, and the transition's `Info`."""
     probability = acceptance_probability(log_ratio) if failure == NO_FAILURE else 0.0
-    return rng.random() < probability, Info(probability, n_steps, failure, math.nan)
+    return rng.random() < probability, Info(probability, n_steps, failure, math.nan, False)
 
 
 @portable
@@ -99,7 +101,7 @@ def trajectory_test(
     """`metropolis_test` for the end of a trajectory. Its `Info` has the energy."""
     accepted, info = metropolis_test(-energy_error, n_steps, failure, rng)
     energy = initial_energy + energy_error if accepted else initial_energy
-    return accepted, Info(info.acceptance_probability, n_steps, failure, energy)
+    return accepted, Info(info.acceptance_probability, n_steps, failure, energy, False)
 
 
 @portable

@@ -148,7 +148,7 @@ class Nuts(NamedTuple):
             head = new.end
             if turning:
                 break
-        return proposal, Info(acceptance / size, n_steps, failure, proposal_energy)
+        return proposal, Info(acceptance / size, n_steps, failure, proposal_energy, n_steps > size)
 
 
 class Span(NamedTuple):
@@ -206,7 +206,7 @@ def _subtree(
         for part in range(3):
             put(stack, row + part, span[part])
     valid = failure == NO_FAILURE and reversible and not turning
-    info = Info(acceptance, n_steps, failure, energy)
+    info = Info(acceptance, n_steps, failure, energy, n_steps > size)
     return Subtree(span, state, proposal, log_weight, valid, size, info)
 
 

@@ -17,7 +17,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.flatten_util import ravel_pytree
 
-from dicast.mcmc._kernels.base import DIVERGENT, MAX_ENERGY_ERROR, NO_FAILURE, NOT_FINITE
+from dicast.mcmc._kernels.base import DIVERGENT, MAX_ENERGY_ERROR, NO_FAILURE, NOT_FINITE, Info
 from dicast.mcmc._kernels.euclidean import MAX_TREE_DEPTH
 from dicast.mcmc._kernels.integrators import MAX_STEP_ERROR, EuclideanState
 
@@ -93,7 +93,6 @@ def transitions(
     first = _Batch(_turn(_begin(state, step_size, noise[0])), step_size, adaptation, 0)
     packed, unpack = ravel_pytree(first)
 
-    @jax.jit
     def advance(
         packed: Array, stack: Array, end: tuple[EuclideanState, Array], noise: Array
     ) -> Any:
@@ -105,13 +104,13 @@ def transitions(
         now, _, _, done = unpack(packed)
         share = jnp.where(now.attempt == _WHOLE, 1.0, jnp.where(now.attempt == _BACK, -1.0, 0.5))
         end = _leapfrog(log_density, now.head, share * now.step_size, factor)
-        packed, stack, row = advance(packed, stack, end, noise)
+        packed, stack, row = jax.jit(advance)(packed, stack, end, noise)
         row = set_xla_metadata(row, xla_cpu_small_call="true", inlineable="false")
         return packed, stack, _put(rows, done, row)
 
     # The stack has a span for each level of the subtree, and a last one that is never read.
     stack = jnp.zeros((MAX_TREE_DEPTH + 1, 3, len(state.position)))
-    rows = jnp.zeros((len(noise), len(state.position) + 5))
+    rows = jnp.zeros((len(noise), len(state.position) + 1 + len(Info._fields)))
     packed, _, rows = lax.while_loop(
         lambda carry: unpack(carry[0]).done < count, step, (packed, stack, rows)
     )
@@ -162,6 +161,7 @@ def _advance(
 
     state, acceptance = now.tree.proposal.state, now.acceptance / now.size
     info = [state.log_density, acceptance, now.n_steps, now.failure, now.tree.proposal.energy]
+    info.append(now.n_steps > now.size)
     row = jnp.append(state.position, jnp.array(info, float))
     finished = now.stopped
     adaptation, adapted = adapt(batch.adaptation, acceptance)
