@@ -2,7 +2,7 @@
 
 As in Stan, the step size adapts throughout, and the mass matrix at the end of each of several
 growing windows. The last part of warm-up tests the final step size, and shrinks it after each
-window in which the integrator fails.
+window in which the integrator fails, or in which NUTS often has to split a step.
 """
 
 import time
@@ -59,16 +59,22 @@ class Chain:
     _batch: int
 
     def __init__(
-        self, method: Method, plan: Plan, start: Callable[[Generator], Start], rng: Generator
+        self,
+        method: Method,
+        plan: Plan,
+        start: Callable[[Generator], Start],
+        rng: Generator,
+        sampler_class: type[AdaptiveSampler] = AdaptiveSampler,
     ) -> None:
         """`start` is called in the first step, so that the chains find their starts in parallel."""
         self._method, self._plan, self._start, self._rng = method, plan, start, rng
+        self._sampler_class = sampler_class
         edges = [round(share * plan.warmup) for share in _EDGES]
         self._windows = deque(enumerate([*(b - a for a, b in pairwise(edges)), plan.draws]))
 
     def begin(self) -> None:
         self._density, self._position, factor = self._start(self._rng)
-        self.sampler = AdaptiveSampler(self._method, factor, self._plan.acceptance)
+        self.sampler = self._sampler_class(self._method, factor, self._plan.acceptance)
         self._open_window()
 
     def advance(self) -> int:
@@ -102,10 +108,14 @@ class Chain:
             sampler.restart_adaptation()
         elif self._window == _LAST_ADAPTIVE_WINDOW:
             sampler.stop_adaptation()
-        elif self._window > _LAST_ADAPTIVE_WINDOW and any(
-            self.trace.failed(failure).any() for failure in (DIVERGENT, UNSOLVED, IRREVERSIBLE)
-        ):
+        elif self._window > _LAST_ADAPTIVE_WINDOW and self._steps_were_too_large():
             sampler.step_size *= _STEP_SIZE_SHRINKAGE
+
+    def _steps_were_too_large(self) -> bool:
+        """Splits are for rare narrow parts: a chain that relies on them enters those too seldom."""
+        trace, allowed = self.trace, 1 - self.sampler.target_acceptance
+        failed = any(trace.failed(each).any() for each in (DIVERGENT, UNSOLVED, IRREVERSIBLE))
+        return failed or bool(trace.split.sum() > allowed * len(trace.split))
 
 
 def chain_step(index: int, done: int, chain: Chain) -> tuple[int, Chain]:
