@@ -168,8 +168,9 @@ def llmbar(folder):
 
 def general_samplers(folder):
     """The samplers of `dicast.mcmc` on the same density, at one chain's last features."""
+    fit([[0, 0, 1], [1, 1, 1]], sweeps=20)  # loads the machine code
     with mock.patch.object(hamiltonian, "propose", wraps=hamiltonian.propose) as propose:
-        ours, cpu = cpu_timed(fit, folder / "labels.csv", chains=1)
+        ours, cpu = cpu_timed(fit, folder / "labels.csv")
     _, data, start, _, tuning, _ = [x.args for x in propose.mock_calls if x.args[3] == Jump()][-1]
     informed = tuning.variances[DEVIATION] * tuning.information
     space = Space(start.features.positive, informed / (1 + informed))

@@ -17,6 +17,8 @@ import dicast
 
 STEADY = np.repeat([[0.9], [0.9], [0.97], [0.85], [0.8], [0.6]], 4, axis=1)  # rater x week
 HARDER = np.array([1, 1, 0.8, 0.55])  # what is left of each rater's lead over chance
+# The anaesthetists' 45 patients in Pullin, Gurrin and Vukcevic's paper on the R package rater.
+PUBLISHED = "132222132242121111222222112111131223223111212"
 TRUE_SETS = ("rte", "sp", "bird", "zencrowd", "product")  # with two classes and a truth
 
 
@@ -61,12 +63,11 @@ def published(data, _):
             "rater", pl.col("^s(ensitiv|pecific)ity.*$").round(2), "problem"
         )
         print_table(table.columns, table.rows())
-    path, labels = data / "crowd" / "anesthesia" / "labels.csv", {}
     for model in ("dawid-skene", "ibcc", "auto"):
-        result = fit(path, model=model, repeats="keep")
-        labels[model], shares = result.labels["label"], result.class_shares["share"].round(2)
-        same = (labels[model] == labels["dawid-skene"]).sum()
-        print(f"anesthesia, {model}: shares {shares.to_list()}, {same} labels as Dawid-Skene's")
+        result = fit(data / "crowd" / "anesthesia" / "labels.csv", model=model, repeats="keep")
+        same = sum(label == PUBLISHED[int(item) - 1] for item, label in result.labels[:, :2].rows())
+        shares = result.class_shares["share"].round(2).to_list()
+        print(f"anesthesia, {model}: shares {shares}, {same} of 45 labels as published")
 
 
 def inside(table, name, truth):
