@@ -11,7 +11,7 @@ import dicast
 from dicast._data.columns import Column, ItemColumns, RatingColumns
 from dicast._data.ratings import Ratings
 from dicast._data.sharded import RatingsDigest, rewrite_partitions
-from dicast._io import storage
+from dicast._io import storage, stored_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ def ratings():
         guess=np.array([[1, 0], [0.5, 0.5], [0, 1]]),
         text=["A", "B", "C"],
         features=np.array([[1.0], [2.0], [3.0]]),
+        gold_score=np.array([0.5, np.nan, 2.0]),
+        attribute=np.array([[0], [1], [0]], np.int32),
     )
 
 
@@ -68,7 +70,7 @@ def test_a_new_column_needs_only_its_declaration(ratings_file, tmp_path, monkeyp
     assert ratings.partition(1, 2).by_item.weight.tolist() == [1]
 
     storage.write_fit(tmp_path / "fit.nc", fit._replace(ratings=ratings))
-    monkeypatch.setattr(storage, "ItemColumns", WithWeight)
+    monkeypatch.setattr(stored_parts, "ItemColumns", WithWeight)
     np.testing.assert_equal(dicast.load(tmp_path)._fit.ratings.by_item.weight, weight)
 
 
