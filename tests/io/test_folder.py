@@ -1,4 +1,6 @@
 import errno
+import itertools
+import json
 import os
 import signal
 import subprocess
@@ -87,3 +89,48 @@ def test_a_kill_while_writing_leaves_earlier_output_whole(tmp_path):
     assert [(tmp_path / name).read_text() for name in "ab"] == ["1", "1"]
     write(tmp_path, a="3", b="3")
     assert (tmp_path / "b").read_text() == "3"
+
+
+KILLED = """
+import itertools, os, pathlib, sys
+from dicast._io.writers.folder import write_folder
+
+folder, steps = pathlib.Path(sys.argv[1]), itertools.count(1)
+
+def kill(event, arguments):
+    paths = [pathlib.Path(each) for each in arguments if isinstance(each, str)]
+    if event in ("os.rename", "os.remove") and any(path.parent == folder for path in paths):
+        if next(steps) == int(sys.argv[2]):
+            os.kill(os.getpid(), 9)
+
+sys.addaudithook(kill)
+write_folder(folder, {"a": "2", "b": None, "c": "2", "fit.nc": "2"}, "record.json", {"run": "2"})
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_a_kill_at_any_rename_leaves_the_files_of_one_run(tmp_path):
+    runs = set()
+    for step in itertools.count(1):
+        folder, record = tmp_path / str(step), tmp_path / str(step) / "record.json"
+        write_folder(folder, dict.fromkeys(("a", "b", "fit.nc"), "1"), record.name, {"run": "1"})
+        status = subprocess.run([sys.executable, "-c", KILLED, folder, str(step)]).returncode
+        left = {path.name: path.read_text() for path in folder.glob("[abcf]*")}
+        assert set(left.values()) == {left["fit.nc"]}
+        if record.exists():
+            listing = json.loads(record.read_text())
+            assert left == dict.fromkeys(listing["files"], listing["run"])
+        if status == 0:
+            break
+        assert status == -9
+        runs.add(left["fit.nc"])
+        write_folder(folder, {"a": "3", "b": "3", "c": None, "fit.nc": "3"}, record.name, {})
+        assert [path.read_text() for path in folder.glob("[abcf]*")] == ["3"] * 3
+    assert runs == {"1", "2"}
+
+
+@pytest.mark.parametrize("name", ["x" * 300, f"new/{'x' * 300}/out", "a\0b"], ids=len)
+def test_a_folder_that_cannot_be_made_is_refused_beforehand(tmp_path, name):
+    with pytest.raises(InputError, match=r"cannot be made .* Choose another place"):
+        check_folder(tmp_path / name, ["a"], "record.json")
+    assert not list(tmp_path.iterdir())

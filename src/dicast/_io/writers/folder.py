@@ -1,5 +1,6 @@
 """Writes a folder of results completely or not at all, and never over someone else's files."""
 
+import errno
 import hashlib
 import json
 import os
@@ -35,6 +36,7 @@ def check_folder(
         raise InputError(f"{str(nearest)!r} is not a folder. Choose another place for the output.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"{str(nearest)!r} is not writable. Choose another place for the output.")
+    _try_making(folder, nearest)
     wanted = {*names, record}
     read = {path.resolve() for path in inputs}
     ours = {name for name in _listed(folder / record) if (folder / name).resolve() not in read}
@@ -45,9 +47,25 @@ def check_folder(
         )
 
 
+def _try_making(folder: Path, nearest: Path) -> None:
+    """Only trying reveals a name that is too long, or a file system that takes no folders."""
+    try:
+        with staging(nearest) as stage:
+            for name in folder.absolute().relative_to(nearest.absolute()).parts:
+                (stage / name).mkdir(exist_ok=True)
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"The folder {quoted([folder])} cannot be made or written to "
+            f"({getattr(error, 'strerror', error)}). Choose another place for the output."
+        ) from None
+
+
 def results_in(folder: Path, names: Iterable[str]) -> set[str]:
     """Which of the files `names` in a folder are the results of a fit or a prediction."""
-    records = _RECORDS.intersection(names)
+    found = set(names)
+    records = [name for name in _RECORDS if found & {name, _journal(folder / name).name}]
     return {name for record in records for name in _listed(folder / record)} | {"simulation.json"}
 
 
@@ -55,10 +73,16 @@ def is_ours(path: Path, record: str) -> bool:
     return path.name in _listed(path.with_name(record))
 
 
+def _journal(record: Path) -> Path:
+    """It lists our files while they are being replaced, and so also after a kill at that time."""
+    return record.with_name(f".{record.name}.unfinished")
+
+
 def _listed(record: Path) -> dict[str, str | None]:
     """The files that were written with `record`, and their checksums where it has them."""
     try:
-        content = json.loads(record.read_text(encoding="utf-8"))
+        listing = record if os.path.lexists(record) else _journal(record)
+        content = json.loads(listing.read_text(encoding="utf-8"))
         names = [record.name, *map(str, content["files"])] if "dicast_version" in content else []
         return {name: content.get("sha256", {}).get(name) for name in names}
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -85,12 +109,27 @@ def write_folder(
                 stage.rename(folder)
                 return
             kept = [_keep_edited_copy(folder / name) for name in edited]
-            for name in earlier.keys() - present.keys():
-                (folder / name).unlink(missing_ok=True)
-            for name in (record, *present):
-                (stage / name).replace(folder / name)
+            _replace_files(stage, folder, record, list(earlier), list(present))
     for name, path in zip(edited, kept, strict=True):
         warn(f"{name} had been changed since dicast wrote it, and is kept as {str(path)!r}.")
+
+
+def _replace_files(stage: Path, folder: Path, record: str, old: list[str], new: list[str]) -> None:
+    """At no moment does the folder hold files of two runs, or a `record` without all its files.
+
+    All the old files go before any new one comes, except that a stored fit, from which the others
+    can be made again, is swapped in one step.
+    """
+    journal = _journal(folder / record)
+    _write(stage / journal.name, json.dumps({"dicast_version": VERSION, "files": old + new}))
+    (stage / journal.name).replace(journal)
+    new = sorted(new, key=lambda name: not name.endswith(".nc"))
+    for name in (record, *old):
+        if name not in new[:1]:
+            (folder / name).unlink(missing_ok=True)
+    for name in (*new, record):
+        (stage / name).replace(folder / name)
+    journal.unlink()
 
 
 def _write(path: Path, content: Content) -> str:
