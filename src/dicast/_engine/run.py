@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from dicast._utils.errors import require_whole
+from dicast._utils import limits
+from dicast._utils.errors import InputError, require_whole
 
 State = TypeVar("State")
 Data = TypeVar("Data")
@@ -89,6 +90,12 @@ class Run:
         for name in ("chains", "sweeps", "threads"):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1)
+        for name, most in (("chains", limits.CHAINS), ("sweeps", limits.SWEEPS)):
+            if (getattr(self, name) or 0) > most:
+                raise InputError(
+                    f"{name} is {getattr(self, name):,}, past the limit of {most:,}. Give fewer, "
+                    "or leave the choice to the model."
+                )
 
     def stream(self, *key: int) -> np.random.Generator:
         """The random stream named `key`, which depends on nothing but the seed and the key."""

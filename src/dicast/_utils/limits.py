@@ -9,6 +9,9 @@ ROWS = 100_000_000
 WORKBOOK_CELLS = 50_000_000
 """In the rectangle around a sheet's filled cells, all of which the workbook library allocates."""
 NESTING = 100
+NAME_LENGTH = 1_000
+"""Characters in the name of a class, a tag or a rater, which the output repeats in many rows."""
+CHAINS, SWEEPS = 10_000, 100_000_000
 CLASSES = 10_000
 GROUP_MEASURES = 50_000
 """Groups x classes, or groups with scores. Each has some hundreds of draws."""
