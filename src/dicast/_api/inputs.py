@@ -67,7 +67,8 @@ class Inputs(NamedTuple):
             raise InputError(f"group must be a column's name or a list of names, not {names!r}.")
         named = tuple(earlier.grouped_by if names is None and earlier else names or ())
         tags = _tags_of(earlier) if earlier and self.layout.tags else ()
-        return self.layout.keeping(Keep(named, described or bool(named), numbers, tags))
+        others, repeats = described or bool(named), self.repeats is not None
+        return self.layout.keeping(Keep(named, others, numbers, tags, repeats))
 
     def with_items(self, answers: AnyAnswers, table: Table, warn: Warn) -> AnyAnswers:
         """Attach the item table, and group the items as asked, as before, or as the input does."""
@@ -117,7 +118,9 @@ class Inputs(NamedTuple):
             features = self.features
             if not isinstance(features, Features):
                 item = self.layout.item or table.item_column
-                features = read_features(features, warn, item, encoding=self.layout.encoding)
+                features = read_features(
+                    features, warn, item, encoding=self.layout.encoding, rated=ratings.items
+                )
             ratings = attach_features(ratings, features, unrated=unrated)
         if ratings.by_item.features is not None:
             _warn_of_missing_features(ratings, warn)

@@ -23,7 +23,7 @@ from dicast._io.formats import sources
 from dicast._io.layouts.missing import without_missing
 from dicast._io.matching import Distinct
 from dicast._io.options import Layout
-from dicast._io.tables import RawTable, Table, is_blank
+from dicast._io.tables import Batch, RawTable, Table, is_blank
 from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError
 
@@ -106,7 +106,7 @@ def _raw_table(file: File, layout: Layout) -> RawTable:
         raise UnshardableError(f"{file.source} is empty") from None
     if others or not isinstance(raw, RawTable) or raw.unit != "row":
         raise UnshardableError(f"{file.source} is not Parquet")
-    if layout.layout not in ("long", "wide") and layout.raters is None and exports.tool_of(raw):
+    if exports.tool_for(Batch([raw], raw.source), layout):
         raise UnshardableError(f"{file.source} is a labelling tool's export")
     return raw
 

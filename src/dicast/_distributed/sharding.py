@@ -37,7 +37,7 @@ from dicast._io.coding.ratings import (
 )
 from dicast._io.detect import describe_file_raters, find_documents, join_descriptions
 from dicast._io.formats import sources
-from dicast._io.options import Layout, Repeats
+from dicast._io.options import Keep, Layout, Repeats
 from dicast._io.tables import Batch, RawTable, Table, Warn, restore
 from dicast._utils import errors
 from dicast._utils.errors import require_choice
@@ -119,7 +119,8 @@ def _is_partitioned(source: Any) -> bool:
 
 def _read_shards(cluster: Cluster, source: Source, warn: Warn) -> tuple[Table, ShardedRatings]:
     """Read and code the ratings. If it raises `UnshardableError`, it has given no warning yet."""
-    layout, classes, repeats = source.layout, source.classes, source.repeats
+    classes, repeats = source.classes, source.repeats
+    layout = source.layout.keeping(Keep(repeats=repeats is not None))
     if repeats is not None:
         require_choice("repeats", repeats, get_args(Repeats))
     listing_warnings: list[str] = []
@@ -148,6 +149,7 @@ def _read_shards(cluster: Cluster, source: Source, warn: Warn) -> tuple[Table, S
         raise undeclared(table, labels, answers, spelled)
     rater_texts = pl.concat(summary.raters for summary in summaries).unique()
     rater_codes, raters = matching.code_distinct_ids(rater_texts)
+    matching.check_lengths(raters, "rater", table.source)
     items, lookup = code_items(cluster, contents)
     check_size(table.source, len(items.names), len(spelled))
     shape = len(items.names), len(raters), len(spelled)

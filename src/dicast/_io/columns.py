@@ -49,6 +49,13 @@ GOLD: Roles = {"item": _ITEM, "label": (TRUTH, *_LABEL, _CLASS)}
 EITHER: Roles = {**RATINGS, "label": (*RATINGS["label"], TRUTH)}
 _TEXT = "text content sentence tweet prompt input body message title question description image url"
 _NO_LETTERS, _ENDING = re.compile(r"[\W_]+"), re.compile("(?<=.)(id|name|s)$")
+FORM_TIMES = ("timestamp", "zeitstempel", "horodateur", "marca temporal", "carimbo de data/hora")
+"""The first column of a Google form's responses."""
+_BOOKKEEPING = re.compile(
+    r"(?i)redcap_.*|\w+[_ ](complete|timestamp)|complete\?|survey (identifier|timestamp)|event name"
+    r"|repeat inst(rument|ance)|data access group|(start|end|completion|last modified) ?(date|time)"
+    r"|finished|progress|status"
+)
 HEADER_SAMPLE_ROWS = 200
 _ROWS_ABOVE = 100
 
@@ -66,6 +73,11 @@ def _name_keys(name: str) -> tuple[str, str]:
 
 def is_called(name: str, words: str) -> bool:
     return not set(_name_keys(name)).isdisjoint(words.split())
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a survey tool adds such a column to the answers."""
+    return name.casefold() in FORM_TIMES or bool(_BOOKKEEPING.fullmatch(name))
 
 
 def candidates(header: Sequence[str], roles: Roles) -> dict[str, list[int]]:

@@ -14,12 +14,12 @@ import polars as pl
 from dicast._data.columns import Name
 from dicast._io import columns, exports, formats, logs
 from dicast._io.columns import ATTRIBUTE
-from dicast._io.exports import lists, sagemaker
+from dicast._io.exports import sagemaker
 from dicast._io.exports.answers import Export
 from dicast._io.exports.questions import to_table
-from dicast._io.formats import frames, sources
+from dicast._io.formats import frames, records, sources
 from dicast._io.formats.sources import Document
-from dicast._io.layouts import long, sides, tags, wide
+from dicast._io.layouts import doubts, long, sides, tags, wide
 from dicast._io.layouts.missing import declared_missing, without_missing
 from dicast._io.options import Keep, Layout, option
 from dicast._io.tables import Batch, RawTable, Table, Warn
@@ -46,6 +46,8 @@ def read_rating_table(
 
 def _read_ratings(source: Any, layout: Layout, classes: Sequence[Name] | None, warn: Warn) -> Table:
     missing = partial(declared_missing, layout=layout)
+    if isinstance(source, dict) and source:
+        source = records.from_object({str(key): source[key] for key in source}, layout, "The dict")
     if isinstance(source, np.ndarray | list | tuple) and not sources.is_file(source):
         if not (isinstance(source, list) and source and isinstance(source[0], dict)):
             return frames.read_array(source, missing, classes, warn)
@@ -138,17 +140,8 @@ def _is_usable(read: Callable[[RawTable], Table], raw: RawTable) -> bool:
 def _read_export(
     batch: Batch, layout: Layout, classes: Sequence[Name] | None, warn: Warn
 ) -> Table | None:
-    if layout.layout in ("long", "wide") or layout.raters is not None:
+    if (tool := exports.tool_for(batch, layout)) is None:
         return None
-    tools = [exports.tool_of(raw) for raw in batch.raw_tables]
-    if (tool := next(filter(None, tools), None)) is None or (tool is lists and layout.tags):
-        return None
-    for raw, other in zip(batch.raw_tables, tools, strict=True):
-        if other is not tool:
-            raise InputError(
-                f"{batch.raw_tables[tools.index(tool)].source} is {tool.TOOL}, but {raw.source} is "
-                "not. Name only files of one kind, and add the others in a fit with --start."
-            )
     tool.collect(export := Export(batch, layout))
     return to_table(export, tool.TOOL, classes, warn)
 
@@ -163,6 +156,8 @@ def _interpret_batch(
     ]
     table = _concatenate(batch, [table for table, _ in found])
     by_file = [name for name, (_, own) in zip(batch.names, found, strict=True) if own]
+    if several and not by_file and layout.layout is None:
+        doubts.require_own_raters(table, table.columns["row"] // batch.first_row(1))
     description = describe_file_raters(table.description, by_file, len(found), warn)
     return table._replace(description=description)
 
@@ -202,7 +197,7 @@ def join_descriptions(descriptions: Iterable[str]) -> str:
 def _is_single_rater(raw: RawTable, layout: Layout) -> bool:
     if layout.layout is not None or layout.raters is not None:
         return False
-    raw = long.unnest(raw)
+    raw = long.unnest(raw, layout.question)
     found = long.locate(raw, columns.RATINGS, layout)
     labelled = "label" in found or bool(columns.probabilities(raw.header))
     spare = long.spare_columns(raw, found | {"time": long.time_column(raw, layout)})
@@ -212,7 +207,7 @@ def _is_single_rater(raw: RawTable, layout: Layout) -> bool:
 def _long_or_wide(
     raw: RawTable, layout: Layout, classes: Sequence[Name] | None, warn: Warn
 ) -> Table:
-    raw = long.unnest(raw)
+    raw = doubts.without_drafts(long.unnest(raw, layout.question), warn)
     if not len(raw) and len(long.locate(raw, columns.RATINGS, layout)) < len(columns.RATINGS):
         raise InputError(f"{raw.source} has no row with a label. Check that it is the right one.")
     if layout.layout != "long" and not (layout.rater or layout.label or layout.question):

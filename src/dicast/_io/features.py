@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from dicast._data.columns import Name
 from dicast._io import columns, matching
 from dicast._io.detect import read_raw_tables
 from dicast._io.formats import frames, sources
@@ -23,6 +24,7 @@ BOOKKEEPING = "id item index row partition fold split unnamed0"
 _BOOLEANS = {"true": "1", "false": "0"}
 _ITEM = {"item": columns.RATINGS["item"]}
 _ANSWERS = f"{columns.TRUTH} label target"
+_TOTAL = r"(?i)^(grand |sub ?)?(totals?|sum|mean|average|median)\W*(\(.*\))?$"
 _LARGEST = 1e100  # squares must stay finite
 
 
@@ -108,6 +110,7 @@ def read_features(
     item: str | None = None,
     wanted: Sequence[str] | None = None,
     encoding: str | None = None,
+    rated: Sequence[Name] = (),
 ) -> Features:
     """Read a table keyed by item, a mapping, or an array whose row n is for the item n.
 
@@ -115,7 +118,7 @@ def read_features(
     """
     found = _read(source, warn, encoding)
     if isinstance(found, NumericTable):
-        found = _from_table(found, warn, item, wanted)
+        found = _from_table(_without_totals(found, item, rated, warn), warn, item, wanted)
     absent = np.isnan(found.values).all(axis=1, keepdims=True)
     if absent.all():
         raise InputError(f"{found.source} holds no numbers. Check that it is the right one.")
@@ -192,6 +195,25 @@ def _matrix(rows: Any, source: str) -> Floats:
             "for each feature."
         )
     return values.reshape(len(values), -1)
+
+
+def _without_totals(
+    table: NumericTable, item: str | None, rated: Sequence[Name], warn: Warn
+) -> NumericTable:
+    """Drop rows such as "Total" at the top or the bottom, unless such an item was `rated`."""
+    if not (key := _key_columns(table, item)):
+        return table
+    named = (ids := table.text(key[0])).str.contains(_TOTAL).fill_null(False).to_numpy()
+    total = np.logical_and.accumulate(named) | np.logical_and.accumulate(named[::-1])[::-1]
+    if total.any():
+        total[total] = matching.find_ids(ids.filter(total), rated) < 0
+    if not total.any() or total.all():
+        return table
+    warn(
+        f"Skipped {quoted(ids.filter(total))} at {table.place(int(total.argmax()))} of "
+        f"{table.raw.source}, which sums up the other rows and is no item."
+    )
+    return NumericTable(table.raw, table.rows[~total])
 
 
 def _from_table(

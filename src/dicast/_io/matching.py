@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dicast._utils import limits
 from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, quoted
 
@@ -68,6 +69,15 @@ def _by_hash(column: pl.Series) -> tuple[Integers, Codes]:
 
 def _hashes(column: pl.Series) -> np.ndarray:
     return column.hash().to_numpy(writable=True)
+
+
+def check_lengths(names: Iterable[str], role: str, source: str) -> None:
+    """Refuse a name that is too long for the output, which repeats it in many rows."""
+    if len(longest := max(names, key=len, default="")) > limits.NAME_LENGTH:
+        raise InputError(
+            f"{source} has a {role} of {len(longest):,} characters, {quoted([longest])}. The limit "
+            f"is {limits.NAME_LENGTH:,}. Shorten it, or check that the right column is taken."
+        )
 
 
 def id_key(text: pl.Expr) -> pl.Expr:

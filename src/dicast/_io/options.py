@@ -4,12 +4,17 @@ import csv
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from dicast._utils.errors import InputError, require_choice
 
-Shape = Literal["long", "wide", "files"]
+Shape = Literal["long", "wide", "files", "survey"]
 Repeats = Literal["dedupe", "keep", "first", "last"]
+
+SAME_COLUMN = (
+    "the items, the raters and the labels cannot share one column. Give --item, --rater and "
+    "--label (item=, rater= and label= in Python) a column each."
+)
 
 
 class Keep(NamedTuple):
@@ -18,7 +23,8 @@ class Keep(NamedTuple):
     named: tuple[str, ...] = ()  # those that make groups, which are never taken for anything else
     others: bool = False  # all the rest, in case they describe the items
     numbers: bool = False  # the answers are scores, so columns of numbers are the raters'
-    tags: tuple[str, ...] = ()  # those known already, which an answer without them denies
+    tags: tuple[str, ...] = ()  # those of the ratings or of a fit, to which others are added
+    repeats: bool = False  # the user has said what they mean, so they are no sign of a short id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +32,13 @@ class Layout:
     """Where the ratings are in the input. What is left out is detected.
 
     Args:
-        layout: long has a row for each rating, wide has a column for each rater, and files has a
-            file or a worksheet for each rater.
+        layout: long has a row for each rating, wide has a column for each rater, files has a
+            file or a worksheet for each rater, and survey has a column for each item.
         item: The column of items, or several as A,B that together name an item.
         rater: The column of raters in a long table.
         label: The column of labels in a long table.
         raters: The raters' columns in a wide table, as A,B,C or a pattern such as 'judge*'.
-        question: Which question to read, where the input holds several.
+        question: Which question to read, where the input holds several, or a survey's items.
         text: The column that the report shows beside an item.
         time: The column that says when each rating was given: dates, or numbers such as a week's.
             An export's own timestamps are read without it.
@@ -71,7 +77,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         if self.layout is not None:
-            require_choice("layout", self.layout, ("long", "wide", "files"))
+            require_choice("layout", self.layout, get_args(Shape))
         try:
             "".encode("utf-8" if self.encoding is None else self.encoding)
         except (LookupError, ValueError):
@@ -84,6 +90,9 @@ class Layout:
                 f"{option('tags')} takes the separator between a cell's labels, such as ';', and "
                 f"not {self.tags!r}. The tags themselves are declared as the classes."
             )
+        named = [name for name in (self.item, self.rater, self.label) if name]
+        if len(set(named)) < len(named):
+            raise InputError(f"{max(named, key=named.count)!r} is named twice, but {SAME_COLUMN}")
         wide = self.layout == "wide" or self.raters is not None
         if wide and (self.rater or self.label or self.layout not in (None, "wide")):
             raise InputError(

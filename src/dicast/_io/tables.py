@@ -3,15 +3,16 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from dicast._data.columns import Name, TimeKind
-from dicast._utils.errors import InputError
+from dicast._utils.errors import InputError, quoted
 
 Kind = type[str] | type[int] | type[float] | type[bool]
 Warn = Callable[[str], None]
@@ -47,7 +48,14 @@ class RawTable:
         if at not in self._texts:
             cells = self.fetch(at)
             plain_text = self.checked and isinstance(cells, pl.Series)
-            text, kind = (pl.Series(cells), str) if plain_text else as_text(cells)
+            try:
+                text, kind = (pl.Series(cells), str) if plain_text else as_text(cells)
+            except InputError as error:
+                nested = (row for row, cell in enumerate(cells) if isinstance(cell, NESTED))
+                place = "".join(f" at {self.place(self.rows[row])}" for row in islice(nested, 1))
+                raise InputError(
+                    f"{self.source}, in the column {quoted([self.header[at]])}{place}: {error}"
+                ) from None
             self._texts[at] = text, str if self.parts else kind
         return self._texts[at]
 
@@ -58,6 +66,17 @@ class RawTable:
         """A column with any lists and objects in it left as they are."""
         cells = self.fetch(at)
         return cells.to_list() if isinstance(cells, pl.Series) else list(cells)
+
+    def take(self, rows: np.ndarray) -> "RawTable":
+        def taken(cells: Cells) -> Cells:
+            if isinstance(cells, pl.Series | np.ndarray):
+                return cells[rows]
+            return [cells[row] for row in rows.tolist()]
+
+        index = None if self.index is None else taken(self.index)
+        return replace(
+            self, fetch=lambda at: taken(self.fetch(at)), rows=self.rows[rows], index=index
+        )
 
     def get(self, name: str) -> list[Any]:
         """The `values` of the column with this name. If there is none, each row has None."""
@@ -118,6 +137,8 @@ class Table(NamedTuple):
     classes: tuple[str, ...] = ()  # those that the input is known to have, used or not
     time_kind: TimeKind | None = None  # once the column `time` holds numbers
     tags: tuple[str, ...] = ()  # once each item and tag is a yes-or-no item
+    labels_from: str = ""  # how messages name the column or the question of the labels
+    rater_column: str | None = None  # its name, if it was detected
 
 
 def restore(texts: list[str], kind: Kind) -> list[Name]:

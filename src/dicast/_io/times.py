@@ -62,7 +62,7 @@ def with_times(table: Table, layout: Layout) -> Table:
     try:
         if not given.any():
             raise refuse(texts[0], "and no time anywhere else") if len(texts) else InputError()
-        values[given], kind = _parse(texts.filter(given), layout.time or "", refuse)
+        values[given], kind = _parse(texts.filter(given), layout.time or "time", refuse)
     except InputError:
         if layout.time is not None and len(rows):
             raise

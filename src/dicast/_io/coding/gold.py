@@ -75,6 +75,7 @@ def attach_gold(
         if closed:
             raise undeclared(table, rows, label, classes)
         added, _ = matching.merge_labels(rows["label"].filter(label < 0))
+        matching.check_lengths(added, "label", table.source)
         warn(
             f"The {kind} labels {quoted(added)} are classes that no rater used. Check the spelling."
         )

@@ -4,6 +4,7 @@ import ctypes
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from dicast._data.columns import ItemColumns, Name, RaterColumns, RatingColumns
 from dicast._data.ratings import BLOCK_SIZE, Ratings
 from dicast._io import matching
 from dicast._io.coding.attributes import item_texts, with_row_attributes
+from dicast._io.coding.labels import require_classes
 from dicast._io.coding.repeats import Repeated, resolve_repeats
 from dicast._io.columns import PROBABILITY
 from dicast._io.layouts.missing import ABSTENTION_HINT, warn_of_abstentions, warn_of_markers
@@ -67,6 +69,7 @@ def code_answers(table: Table, ids: Distinct, rater_ids: Distinct) -> tuple[Answ
     """The items and the raters of a table without blanks, and each row's item and rater."""
     item_codes, items = matching.code_distinct_ids(ids.texts)
     rater_codes, raters = matching.code_distinct_ids(rater_ids.texts)
+    matching.check_lengths(raters, "rater", table.source)
     item = item_codes[ids.code]
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
@@ -153,22 +156,22 @@ def choose_classes(
         raise InputError(f"classes must be a list, such as {declared.split(',')}.")
     if declared is not None:
         texts, kind = as_text(list(declared))
+        matching.check_lengths(texts.drop_nulls(), "class", "The list of classes")
         return texts.fill_null("").to_list(), kind
     named, count = (
         pl.Series([*probability_classes(table), *table.classes], dtype=pl.String),
         int(times.sum()),
     )
     classes, merged = matching.merge_labels(labels, times)
+    own = (
+        matching.find_labels(pl.Series(classes, dtype=pl.String), matching.merge_labels(named)[0])
+        < 0
+    )
+    require_classes(table, list(compress(classes, own)), count, warn)
     if len(named):  # a class may have a column, and be nobody's likeliest
         unused = named.filter(matching.find_labels(named, classes) < 0)
         classes = matching.in_order(classes + matching.merge_labels(unused)[0])
-    if len(classes) - len(named) > 20 and len(classes) > 0.6 * count:
-        raise InputError(
-            f"{table.source} has {len(classes):,} different labels in {count:,} ratings, "
-            f"such as {quoted(classes, 3)}. They look like free text or measurements. Group "
-            "them into classes, choose another label column, or declare the classes. Numbers are "
-            "for 'dicast score'."
-        )
+    matching.check_lengths(classes, "label", table.source)
     warn_of_markers(classes, warn)
     warn_of_abstentions(labels, times, warn)
     if merged:

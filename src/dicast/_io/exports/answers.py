@@ -1,16 +1,14 @@
 """The answers to an export's questions, and helpers for the readers that collect them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dicast._io import columns
 from dicast._io.columns import ATTRIBUTE
-from dicast._io.formats.records import DECODER
+from dicast._io.formats.literals import parsed as parsed
 from dicast._io.layouts import long
 from dicast._io.options import Layout
 from dicast._io.tables import NESTED, Batch, RawTable, plain
@@ -19,6 +17,7 @@ Choice = str | tuple[str, ...]
 """One class, or all that were selected."""
 
 NO_CLASS = "with a box, a span or text but no class"
+RANKING = "with a ranking"
 
 
 class Answer(NamedTuple):
@@ -57,6 +56,7 @@ class Export:
     layout: Layout
     items_from: str = ""
     raters_from: str = ""
+    question: str = ""  # the one to take, where the reader has chosen already
     untyped: bool = False  # nothing marks comment boxes as such
     blank_is_none: bool = False  # with tags, a form that was sent in empty is an answer
     own_times: tuple[str, ...] = ()  # the names of times that are inside a row's cells
@@ -68,6 +68,10 @@ class Export:
     texts: dict[str, str] = field(default_factory=dict)  # of items
     attributes: dict[str, dict[int, str]] = field(default_factory=dict)  # by role, then by row
     left_out: Counter[str] = field(default_factory=Counter)  # by reason
+    not_classes: dict[str, str] = field(default_factory=dict)  # the reason, by question
+    doubtful: set[str] = field(default_factory=set)  # questions that may be the items' metadata
+    advice: str = ""  # for when no question has classes
+    notes: list[str] = field(default_factory=list)  # for the description
     warnings: list[str] = field(default_factory=list)
 
     def rows(self) -> Iterator[Row]:
@@ -88,34 +92,51 @@ class Export:
         self,
         row: Row,
         who: tuple[str, str],
-        choices: Mapping[str, Any],
+        choices: Mapping[str, Any] | Iterable[tuple[str, Any]],
         *,
         text: str = "",
         time: Any = "",
+        part: str = "",
         offered: Mapping[str, tuple[str, ...]] | None = None,
         control: bool = False,
     ) -> None:
-        """Record a rater's `choices` by question, or with `control` an item's true answers."""
+        """Record a rater's `choices` by question, or with `control` an item's true answers.
+
+        A question may come twice, and then each different answer counts. A `part` of the item,
+        such as one of its images, is an item of its own.
+        """
         item, rater = row.user_or("item", who[0]), row.user_or("rater", who[1])
+        item = f"{item}: {part}" if item and part else item
         rater = row.file if self.layout.layout == "files" else rater
         if shown := row.user_or("text", text):
             self.texts.setdefault(item, shown)
         for role in row.chosen:
             if role.startswith(ATTRIBUTE):
                 self.attributes.setdefault(role, {})[row.number] = row.user_or(role, "")
-        time = row.user_or("time", as_string(time))
-        found = {question: choice_in(value) for question, value in choices.items()}
-        for question, choice in found.items():
-            if choice is not None and choice != "":
-                answer = Answer(
-                    row.number, item, rater, choice, (offered or {}).get(question, ()), time
-                )
-                (self.controls if control else self.answers).setdefault(question, []).append(answer)
-        if not control and all(choice is None or choice == "" for choice in found.values()):
-            if self.layout.tags and self.blank_is_none and None not in found.values():
-                self.blanks.append(Answer(row.number, item, rater, (), (), time))
-            else:
-                self.left_out[NO_CLASS if None in found.values() else "skipped"] += 1
+        blank = Answer(row.number, item, rater, (), (), row.user_or("time", as_string(time)))
+        found: dict[str, list[Choice]] = {}
+        reason = None
+        for question, value in choices.items() if isinstance(choices, Mapping) else choices:
+            if (choice := choice_in(value)) is None:
+                reason = self.not_classes[question] = RANKING if _is_ranked(value) else NO_CLASS
+            elif choice != "":
+                found.setdefault(question, []).append(choice)
+        for question, given in found.items():
+            options = (offered or {}).get(question, ())
+            (self.controls if control else self.answers).setdefault(question, []).extend(
+                blank._replace(choice=choice, offered=options)
+                for choice in dict.fromkeys(filter(None, given)) or given[:1]
+            )
+        if control or found:
+            return
+        if self.layout.tags and self.blank_is_none and not reason:
+            self.blanks.append(blank)
+        else:
+            self.left_out[reason or "skipped"] += 1
+
+
+def _is_ranked(value: Any) -> bool:
+    return any("rank" in each or "ranker" in each for each in objects(value) or [members(value)])
 
 
 def choice_in(value: Any) -> Choice | None:
@@ -134,16 +155,6 @@ def as_string(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if isinstance(value, NESTED) or (found := plain(value)) is None else str(found)
-
-
-def parsed(value: Any) -> Any:
-    """Decode a value that is JSON, which is how CSV files hold lists and objects."""
-    if isinstance(value, str) and value.startswith(("[", "{")):
-        try:
-            return DECODER.decode(value)
-        except (ValueError, RecursionError):
-            return value
-    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def is_true(value: Any) -> bool:

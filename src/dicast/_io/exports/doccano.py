@@ -1,22 +1,44 @@
 """doccano's export: a file for each member of the project."""
 
 from dicast._io import columns
-from dicast._io.exports.answers import Export
-from dicast._io.tables import RawTable
+from dicast._io.exports.answers import Export, as_string
+from dicast._io.tables import Batch, RawTable
 from dicast._utils.errors import InputError
 
 TOOL = "a doccano export"
 
 _QUESTIONS = ("label", "cats")
+_MARKS = ("entities", "bbox", "segmentation")
 
 
 def recognises(raw: RawTable) -> bool:
-    asked = [at for at, name in enumerate(raw.header) if name in _QUESTIONS]
-    if not (asked and raw.has("id") and any(map(raw.has, ("text", "data", "filename")))):
+    if not _has_columns(raw):
         return False
     # A table that names its raters, or its items in another way, is a plain one.
     plain = "rater" in columns.candidates(raw.header, columns.RATINGS) or raw.has("item")
-    return not plain and ("Comments" in raw.header or raw.is_nested(asked[0]))
+    listed = "Comments" in raw.header and raw.is_nested(raw.header.index("Comments"))
+    return not plain or (listed and len(set(map(as_string, raw.get("id")))) == len(raw))
+
+
+def _has_columns(raw: RawTable) -> bool:
+    asked = [at for at, name in enumerate(raw.header) if name in _QUESTIONS + _MARKS]
+    if not (asked and raw.has("id") and any(map(raw.has, ("text", "data", "filename")))):
+        return False
+    named = raw.header[asked[0]] in _QUESTIONS or any(map(raw.has, _QUESTIONS))
+    return "Comments" in raw.header or (named and any(map(raw.is_nested, asked)))
+
+
+def share_metadata(batch: Batch) -> bool:
+    """Whether files list the same examples, so that a column such as `user` is about those."""
+    if len(batch.raw_tables) < 2 or not all(map(_has_columns, batch.raw_tables)):
+        return False
+    examples: list[tuple[str, ...]] = []
+    for raw in batch.raw_tables:
+        about = [
+            name for name in raw.header if name not in ("id", "Comments", *_QUESTIONS, *_MARKS)
+        ]
+        examples += zip(*(map(str, raw.get(name)) for name in ("id", *about)), strict=True)
+    return len(examples) > len(set(examples)) == len({example[0] for example in examples})
 
 
 def collect(export: Export) -> None:
@@ -28,7 +50,7 @@ def collect(export: Export) -> None:
         )
     for row in export.rows():
         choices = {}
-        for name in filter(row.raw.has, _QUESTIONS):
+        for name in filter(row.raw.has, _QUESTIONS + _MARKS):
             value = row.json(name)
             # Every file lists every example, so an empty list means that it was not rated.
             joined = isinstance(value, str) and all(value.split("#"))  # as a CSV file has lists

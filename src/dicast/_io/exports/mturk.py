@@ -1,5 +1,6 @@
 """Amazon Mechanical Turk's batch results, and the crowd forms that SageMaker also uses."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from dicast._io.tables import RawTable
 from dicast._utils.errors import counted
 
 TOOL = "a Mechanical Turk batch"
+
+_IMAGE_SIZE = "inputImageProperties"  # which a form with boxes adds to them
 
 
 def recognises(raw: RawTable) -> bool:
@@ -46,13 +49,19 @@ def _form(row: Row) -> dict[str, Any]:
     form: dict[str, Any] = {}
     for name, column in row.raw.prefixed("Answer.").items():
         if name.lower() == "taskanswers":
-            form.update(next(iter(objects(row.value(column))), {}))
-        else:
-            question, dot, part = name.partition(".")
-            if dot and isinstance(form.setdefault(question, {}), dict):
-                form[question][part] = row.value(column)
-            else:
-                form[name] = row.value(column)
+            pages = objects(row.value(column))
+            uses = Counter(key for page in pages for key in page)
+            for number, page in enumerate(pages, 1):
+                form |= {f"{key}_{number}" if uses[key] > 1 else key: page[key] for key in page}
+            continue
+        # Batches that were joined have columns that are empty in some rows.
+        value, (question, dot, part) = row.json(column), name.partition(".")
+        if dot and form.get(question) in (None, ""):
+            form[question] = {}
+        if dot and isinstance(form[question], dict):
+            form[question][part] = value
+        elif name not in form or value not in (None, ""):
+            form[name] = value
     return form
 
 
@@ -77,6 +86,8 @@ def read_form(form: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[
     buttons: dict[str, tuple[str, ...]] = {}
     for name, cell in form.items():
         value = parsed(cell)
+        if isinstance(value, dict):
+            value = {key: inner for key, inner in value.items() if not key.startswith(_IMAGE_SIZE)}
         if not isinstance(value, dict):
             choices[name] = value
         elif len(value) > 1 and all(map(_is_boolean, value.values())):

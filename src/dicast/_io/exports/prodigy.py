@@ -10,6 +10,7 @@ from dicast._io.tables import RawTable
 TOOL = "a Prodigy export"
 
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
+_MARKS = ("spans", "audio_spans", "relations")
 
 
 def recognises(raw: RawTable) -> bool:
@@ -18,9 +19,11 @@ def recognises(raw: RawTable) -> bool:
 
 def collect(export: Export) -> None:
     sources, hashes = set(), set()
-    for row in export.rows():
+    rows = list(export.rows())
+    marking, by_task = _marking_views(rows), _has_several_questions(rows)
+    for row in rows:
         options = objects(row.value("options"))
-        titles = {as_string(each.get("id")): as_string(each.get("text")) for each in options}
+        titles = {_option_id(each): as_string(each.get("text")) for each in options}
         export.option_titles |= {name: title for name, title in titles.items() if title}
         several = members(row.value("config")).get("choice_style") == "multiple"
         offered = {"accept": tuple(titles)} if several else {}
@@ -32,7 +35,7 @@ def collect(export: Export) -> None:
             if answer not in ("accept", "reject"):
                 export.left_out["skipped"] += 1
                 continue
-            if row.text("_view_id").endswith("manual") and not options:
+            if row.text("_view_id") in marking and not (options or accepted):
                 export.left_out[NO_CLASS] += 1
                 continue
             choices: dict[str, Any]
@@ -40,7 +43,10 @@ def collect(export: Export) -> None:
                 key, choices = "_task_hash", {"answer": answer}
                 text = f"[{row.text('label')}] {text}" if row.text("label") else text
             elif answer == "accept":
-                key, choices = "_input_hash", {"accept": accepted or []}
+                key, choices = (
+                    "_task_hash" if by_task else "_input_hash",
+                    {"accept": accepted or []},
+                )
             else:
                 export.left_out["rejected"] += 1
                 continue
@@ -51,6 +57,38 @@ def collect(export: Export) -> None:
             hashes.add(repr(key))
     export.items_from = " and ".join(sorted(hashes))
     export.raters_from = " and ".join(sorted(sources))
+
+
+def _marking_views(rows: list[Row]) -> set[str]:
+    """The views in which raters mark or type something, and "accept" only says that it is done."""
+    views: dict[str, list[Row]] = {}
+    for row in rows:
+        views.setdefault(row.text("_view_id"), []).append(row)
+    found = set()
+    for view, own in views.items():
+        tasks = [row.text("_task_hash") for row in own]
+        marks = [str([row.json(name) or "" for name in _MARKS]) for row in own]
+        differ = len(set(zip(tasks, marks, strict=True))) > len(set(tasks))
+        marked = any(objects(row.value(name)) for row in own for name in _MARKS)
+        open_ended = view == "blocks" and not any(row.text("label") for row in own)
+        open_ended &= marked or not any(row.text("answer") == "reject" for row in own)
+        if differ or open_ended or view.endswith(("manual", "relations", "text_input")):
+            found.add(view)
+    return found
+
+
+def _has_several_questions(rows: list[Row]) -> bool:
+    """Whether one input is shown with different sets of options, or under different labels."""
+    asked = {
+        (row.text("_input_hash"), row.text("label"), frozenset(map(_option_id, options)))
+        for row in rows
+        if (options := objects(row.value("options")))
+    }
+    return len(asked) >= 1.5 * max(len({question[0] for question in asked}), 1)
+
+
+def _option_id(option: dict[str, Any]) -> str:
+    return as_string(option.get("id"))
 
 
 def _versions(row: Row) -> Iterator[tuple[str, str, Any]]:

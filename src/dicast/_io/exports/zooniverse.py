@@ -26,16 +26,16 @@ def recognises(raw: RawTable) -> bool:
 def collect(export: Export) -> None:
     export.items_from, export.raters_from = "'subject_ids'", "'user_name'"
     rows = [row for row in export.rows() if row.text("classification_id")]
-    given = [dict(_tasks(row, _annotations(row, export))) for row in rows]
+    given = [list(_tasks(row, _annotations(row, export))) for row in rows]
     versions: dict[Task, str] = {}
     for row, tasks in zip(rows, given, strict=True):
-        for task in tasks:
+        for task, _ in tasks:
             versions.setdefault(task, row.text("workflow_version"))
     names = _names(versions)
     export.titles = {name: task.wording for task, name in names.items()}
     for row, tasks in zip(rows, given, strict=True):
         who = row.text("subject_ids"), row.text("user_name")
-        choices = {names[task]: value for task, value in tasks.items()}
+        choices = [(names[task], value) for task, value in tasks]
         subject = {} if who[0] in export.texts else members(row.value("subject_data"))
         text = item_text(members(subject.get(who[0])))
         export.add(row, who, choices, text=text, time=row.value("created_at"))

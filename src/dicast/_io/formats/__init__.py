@@ -51,6 +51,11 @@ def _raw_tables(
     elif data.startswith(b"\x93NUMPY"):
         yield frames.read_npy(data, document.source)
     elif (text := read_text(data, document.source, layout.encoding)) and not text.isspace():
+        if re.match(r'\s*"?__label__', text):
+            raise InputError(
+                f"{document.source} is in fastText's format, which has no ids for the items. "
+                "Export the labels as CSV or JSON lines."
+            )
         if not records.is_json(text, document):
             yield delimited.read(text, document, layout)
             return

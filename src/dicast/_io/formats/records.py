@@ -109,7 +109,7 @@ def _check_nesting(text: str, source: str) -> None:
 
 def _records(data: Any, layout: Layout, source: str) -> list[Record]:
     if isinstance(data, dict):
-        return _from_object(data, layout, source)
+        return from_object(data, layout, source)
     if all(isinstance(row, dict) for row in data):
         return list(data)
     if all(isinstance(row, list) for row in data):
@@ -123,23 +123,26 @@ def _records(data: Any, layout: Layout, source: str) -> list[Record]:
     )
 
 
-def _from_object(data: Record, layout: Layout, source: str) -> list[Record]:
+def from_object(data: Record, layout: Layout, source: str) -> list[Record]:
     values = list(data.values())
     if isinstance(data.get("columns"), list) and isinstance(data.get("data"), list):
         return _records([data["columns"], *data["data"]], Layout(), source)
     tables = [key for key, value in data.items() if is_records(value)]
     roles = candidates(list(data), EITHER)
     named = "item" in roles or layout.item in data
-    if len(tables) == 1 and not named:  # the rest is about the table
+    wraps = not named or [list(data)[at] for at in roles.get("item", ())] == tables
+    if len(tables) == 1 and wraps:  # the rest is about the table
         return _records(data[tables[0]], layout, source)
-    if named and all(isinstance(value, list) for value in values) and not tables:  # columns
-        return _from_object({key: dict(enumerate(data[key])) for key in data}, layout, source)
+    lists = named and all(isinstance(value, list) for value in values)
+    ids = [values[at] for at in roles.get("item", ()) if not is_records(values[at])]
+    if lists and (not tables or (ids and len(set(map(len, values))) == 1)):  # columns
+        return from_object({key: dict(enumerate(data[key])) for key in data}, layout, source)
     if all(isinstance(value, dict) for value in values):
         if not named:
             return [{"": key, **value} for key, value in data.items()]
         index = dict.fromkeys(row for column in values for row in column)
         return [{key: column.get(row) for key, column in data.items()} for row in index]
-    if named or "_input_hash" in data:
+    if named or "_input_hash" in data or any(f"{key}-metadata" in data for key in data):
         return [data]
     if len(tables) > 1 and "label" in roles and is_records(values[roles["label"][0]]):
         return _records(values[roles["label"][0]], layout, source)

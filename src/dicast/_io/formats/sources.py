@@ -29,6 +29,7 @@ _EXTENSION = re.compile(
     r"\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods|zip|eval)(\.(gz|bz2|xz))?$", re.I
 )
 _NOT_DATA = re.compile(r"[.~_]")  # hidden files, Excel's locks, __MACOSX and _SUCCESS
+_NAMED_BY_TOOL = re.compile(r"\d+|.+\.manifest")  # Label Studio's storage, and SageMaker
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 _STEP = 2**24
 _ZSTANDARD = 93  # its number among the compression methods of zip
@@ -155,8 +156,12 @@ def _data_files(files: list[Document], source: str) -> list[Document]:
     if len(files) > limits.FILES:
         raise InputError(f"{source} holds more than {limits.FILES:,} files. Join them into fewer.")
     # Text files beside others are notes, and an archive beside others is where they came from.
-    for ignored in (("", "txt", "zip"), ("", "txt"), ("",)):
-        if found := [file for file in files if file.extension not in ignored]:
+    for ignored in (("", "txt", "zip"), None, ("", "txt"), ("",)):
+        if ignored is None:
+            found = [file for file in files if _NAMED_BY_TOOL.fullmatch(file.parts[-1])]
+        else:
+            found = [file for file in files if file.extension not in ignored]
+        if found:
             return found
     raise InputError(f"{source} holds no CSV, TSV, Excel, Parquet or JSON file. Check the path.")
 

@@ -11,8 +11,9 @@ import polars as pl
 from dicast._io import columns
 from dicast._io.columns import ATTRIBUTE, PROBABILITY, Roles
 from dicast._io.formats.records import Record, is_records, records_to_table
+from dicast._io.layouts.doubts import require_whole_ids
 from dicast._io.layouts.tags import cell_texts
-from dicast._io.options import Layout, option
+from dicast._io.options import SAME_COLUMN, Layout, option
 from dicast._io.tables import NESTED, Kind, RawTable, Table, integer_or_text, is_blank
 from dicast._utils.errors import InputError, quoted
 
@@ -22,6 +23,15 @@ JOINER = " | "
 """Between the parts of an id that is made of several values."""
 _MOST_ATTRIBUTES = 50
 _QUESTION = "question aspect criterion criteria dimension"
+_NO_RATINGS = "draft suggestion prediction review history comment"
+_OWN = (
+    "status",
+    "time",
+    "timestamp",
+    "date",
+    "created_at",
+    "updated_at",
+)  # a rating's, if it has any
 
 
 def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
@@ -29,13 +39,15 @@ def locate(raw: RawTable, roles: Roles, layout: Layout) -> Places:
     asked = {role: getattr(layout, role) for role in roles}
     if layout.keep.numbers:
         roles = {**roles, "label": (*columns.SCORE, *roles["label"])}
-    if asked["label"] is None and layout.question and _question_column(raw, {}) is None:
+    if asked["label"] is None and layout.question and _names_a_column(raw, layout.question):
         asked["label"] = layout.question
     given = {
         role: columns.require(raw.header, name, role, raw.source)
         for role, name in asked.items()
         if name is not None
     }
+    if len(set(map(tuple, given.values()))) < len(given):
+        raise InputError(f"In {raw.source}, {SAME_COLUMN}")
     taken = {at for places in (*given.values(), reserved_columns(raw, layout)) for at in places}
     rest = ["" if at in taken else name for at, name in enumerate(raw.header)]
     return columns.candidates(rest, roles) | given
@@ -76,9 +88,28 @@ def read_long(raw: RawTable, roles: Roles, layout: Layout, *, rated: bool = True
     if rated:
         frame = with_item_columns(with_time_column(frame, raw, layout), raw, places, layout)
         frame = _of_one_question(raw, frame, places, layout)
+        spare = spare_columns(raw, places | {"reserved": reserved_columns(raw, layout)})
+        own = (
+            raw
+            if len(frame) == len(raw)
+            else raw.take(raw.rows.is_in(frame["row"].implode()).arg_true().to_numpy())
+        )
+        require_whole_ids(own, places["item"], places.get("rater", []), spare, layout)
     item = raw.header[places["item"][0]] if len(places["item"]) == 1 else None
     description = f"a long table: {', '.join(phrases)}"
-    return Table(frame, kinds, raw.source, raw.place, description, {}, item)
+    return Table(
+        frame,
+        kinds,
+        raw.source,
+        raw.place,
+        description,
+        {},
+        item,
+        labels_from=_names(raw, places.get("label", [])),
+        rater_column=raw.header[places["rater"][0]]
+        if "rater" in places and not layout.rater
+        else None,
+    )
 
 
 def joined(raw: RawTable, places: Sequence[int]) -> tuple[pl.Series, Kind]:
@@ -174,12 +205,22 @@ def _question_column(raw: RawTable, places: Places) -> int | None:
     return next((at for at in spare if columns.is_called(raw.header[at], _QUESTION)), None)
 
 
+def _names_a_column(raw: RawTable, question: str) -> bool:
+    """Whether the `question` is to be found in the header, and not in a column of questions."""
+    if (at := _question_column(raw, {})) is None or raw.is_nested(at):
+        return True
+    return bool(columns.find(raw.header, question)) and question not in raw.text(at)
+
+
 def _of_one_question(
     raw: RawTable, frame: pl.DataFrame, places: Places, layout: Layout
 ) -> pl.DataFrame:
     """The rows of the chosen question, where a column says which question each row answers."""
     at = _question_column(raw, places | {"group": reserved_columns(raw, layout)})
+    by_name = layout.question is None or columns.find(raw.header, layout.question)
     if at is None or raw.is_nested(at):
+        if not (by_name or layout.label):
+            columns.require(raw.header, layout.question or "", "question", raw.source)
         return frame
     asked = raw.text(at)
     questions = asked.filter(~is_blank(asked)).unique(maintain_order=True)
@@ -188,7 +229,7 @@ def _of_one_question(
     who = frame.select(role for role in ("item", "rater") if role in places)
     # Most pairs of an item and a rater come once for each question. A few may be edits of its text.
     several = who.with_columns(asked=asked).n_unique() >= 1.5 * max(who.n_unique(), 1)
-    if layout.question is None and not several:
+    if by_name and not several:
         return frame
     raise InputError(
         f"{raw.source} holds the questions {quoted(questions, 20)} in {_names(raw, [at])}. "
@@ -205,32 +246,36 @@ def _names(raw: RawTable, places: Sequence[int], most: int = 8) -> str:
     return quoted((raw.header[at] for at in places), most)
 
 
-def unnest(raw: RawTable) -> RawTable:
+def unnest(raw: RawTable, question: str | None = None) -> RawTable:
     """Expand ratings that are nested in an item's row to a row each. Other tables are unchanged."""
-    nested = [at for at in range(len(raw.header)) if _may_hold_ratings(raw, at)]
+    nested = [at for at in range(len(raw.header)) if may_hold_ratings(raw, at)]
     names = [raw.header[at] for at in nested]
-    roles = columns.candidates(names, columns.RATINGS)
-    cells = [[_as_list(cell) for cell in raw.values(at)] for at in nested]
-    inside = None
-    if "rater" in roles and "label" in roles:  # two lists, side by side
-        pairs = zip(cells[roles["rater"][0]], cells[roles["label"][0]], strict=True)
-        inside = [_paired(raters, labels) for raters, labels in pairs]
-    for place, column in enumerate(cells):
-        first: Any = next(filter(None, column), None)
-        keys = list(map(str, first[0])) if is_records(first) else []
-        if inside is None and "rater" in columns.candidates(keys, columns.RATINGS):
-            inside = [cell if is_records(cell) else [] for cell in column]
-        elif inside is None and _is_keyed_by_rater(first) and place in roles.get("label", []):
-            inside = [_keyed_ratings(cell) for cell in column]
-    if inside is None:
+    found = _nested_ratings(names, [[_as_list(cell) for cell in raw.values(at)] for at in nested])
+    if not found:
         return raw
+    likely = [name for name in found if not columns.is_called(name, _NO_RATINGS)] or list(found)
+    likely = [name for name in likely if columns.candidates([name], columns.RATINGS)] or likely
+    if len(likely) > 1 and question not in found:
+        raise InputError(
+            f"{raw.source} has ratings in several columns: {quoted(likely, 20)}. Choose one with "
+            f"{option('question')}."
+        )
+    inside = found[question if question in found else likely[0]]
+    keys = {str(key): None for ratings in inside for rating in ratings for key in rating}
+    # The item's own label or user must not stand in for those of its ratings.
+    own = {
+        x: columns.RATINGS[x] for x in columns.candidates([*keys], columns.RATINGS) if x != "item"
+    }
     rest = {
-        name: raw.values(at)
+        f"item.{name}"
+        if columns.candidates([name], own) or (name in keys and name in _OWN)
+        else name: raw.values(at)
         for at, name in enumerate(raw.header)
         if at not in nested and not name.startswith(tuple(f"{each}." for each in names))
     }
+    asked = {"aspect": question} if question in found else {}
     records = [
-        {**rating, **{name: values[row] for name, values in rest.items()}}
+        {**asked, **rating, **{name: values[row] for name, values in rest.items()}}
         for row, ratings in enumerate(inside)
         for rating in ratings
     ]
@@ -238,7 +283,24 @@ def unnest(raw: RawTable) -> RawTable:
     return records_to_table(records, rows, raw.source, raw.unit, raw.parts)
 
 
-def _may_hold_ratings(raw: RawTable, at: int) -> bool:
+def _nested_ratings(names: list[str], cells: list[list[Any]]) -> dict[str, list[list[Record]]]:
+    """Each row's ratings, for each of the nested columns that holds some."""
+    roles = columns.candidates(names, columns.RATINGS)
+    if "rater" in roles and "label" in roles:  # two lists, side by side
+        pairs = zip(cells[roles["rater"][0]], cells[roles["label"][0]], strict=True)
+        return {names[roles["label"][0]]: [_paired(raters, labels) for raters, labels in pairs]}
+    found: dict[str, list[list[Record]]] = {}
+    for place, (name, column) in enumerate(zip(names, cells, strict=True)):
+        first: Any = next(filter(None, column), None)
+        keys = list(map(str, first[0])) if is_records(first) else []
+        if "rater" in columns.candidates(keys, columns.RATINGS):
+            found[name] = [cell if is_records(cell) else [] for cell in column]
+        elif _is_keyed_by_rater(first) and place in roles.get("label", []):
+            found[name] = [_keyed_ratings(cell) for cell in column]
+    return found
+
+
+def may_hold_ratings(raw: RawTable, at: int) -> bool:
     name = raw.header[at]
     likely = columns.candidates([name], columns.RATINGS) or raw.unit in ("record", "line")
     return bool(likely) and raw.is_nested(at)

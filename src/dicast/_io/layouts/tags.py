@@ -1,8 +1,9 @@
 """Reads several labels in a cell, and makes a yes-or-no item of each item and tag."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from dicast._data.columns import Name
 from dicast._io import matching
 from dicast._io.columns import ATTRIBUTE
+from dicast._io.formats.literals import parsed
 from dicast._io.layouts.missing import MARKERS
 from dicast._io.matching import Distinct, label_key
 from dicast._io.options import Layout, option
@@ -23,16 +25,24 @@ TAG, QUESTION = "tag", "question"
 NO, YES = "no", "yes"
 NO_TAGS = ("none", "-")
 
-_LISTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s][^,]*)""")
-
 
 def cell_texts(raw: RawTable, at: int) -> pl.Series:
     """A column as text, with any lists in it as JSON."""
-    return as_text(list(map(as_cell, raw.values(at))))[0] if raw.is_nested(at) else raw.text(at)
+    if raw.is_nested(at):
+        raw = replace(raw, fetch=partial(_as_cells, raw))
+    return raw.text(at)
+
+
+def _as_cells(raw: RawTable, at: int) -> list[Any]:
+    return list(map(as_cell, raw.values(at)))
 
 
 def as_cell(value: Any) -> Any:
-    if not isinstance(value, NESTED) or isinstance(value, dict):
+    if (
+        not isinstance(value, NESTED)
+        or isinstance(value, dict)
+        or any(isinstance(each, NESTED) for each in value)
+    ):
         return value
     return json.dumps([str(tag) for each in value if (tag := plain(each)) is not None])
 
@@ -41,15 +51,10 @@ def split_tags(cell: str, separator: str, declared: Sequence[Name] | None = None
     """The tags in a cell, which may also be a list as JSON or Python writes it."""
     cell = cell.strip()
     parts = cell.split(separator)
-    if cell.startswith("[") and cell.endswith("]"):
-        try:
-            parts = list(map(str, json.loads(cell, parse_int=str, parse_float=str)))
-        except (ValueError, RecursionError):
-            parts = [
-                tag
-                for double, single, bare in _LISTED.findall(cell[1:-1])
-                for tag in ([double or single] if not bare else bare.split(separator))
-            ]
+    if isinstance(listed := parsed(cell), list):
+        parts = [str(tag) for tag in listed if tag is not None]
+    elif cell.startswith("[") and cell.endswith("]") and "]" not in cell[:-1]:
+        parts = cell[1:-1].split(separator)
     elif (key := label_key(cell)) in MARKERS:
         parts = [cell] if key in {label_key(str(name)) for name in declared or ()} else []
     return [tag for part in parts if (tag := part.strip())]
@@ -84,6 +89,7 @@ def choose_tags(
                 f"{'; '.join(quoted(group) for group in merged[:5])}."
             )
         tags = matching.in_order(tags + added)
+    matching.check_lengths(tags, "tag", source)
     if not tags:
         raise InputError(f"{source} has no row with a tag. Check that it is the right one.")
     texts = texts.unique()

@@ -9,6 +9,7 @@ import polars as pl
 from dicast._data.columns import Name
 from dicast._io import columns
 from dicast._io.layouts import long, tags
+from dicast._io.layouts.doubts import require_whole_ids
 from dicast._io.layouts.missing import MARKERS, without_markers
 from dicast._io.layouts.numbers import score_columns
 from dicast._io.matching import label_key
@@ -24,6 +25,7 @@ _METADATA += " median mode min max agreement agree confidence difficulty note co
 _METADATA += " duration"
 _NOT_RATERS = f"{_DERIVED} {_METADATA}"
 _TOTAL = r"(?i)^(grand )?(totals?|sum|mean|average)\b"
+_ITEMS = {"item": columns.RATINGS["item"]}
 _SAMPLED_CELLS = 2_000
 _COMMON = 0.1  # of a column's cells: a rarer value does not link it to another column
 
@@ -57,9 +59,14 @@ def read_wide(
     else:
         ids, kind = pl.int_range(1, len(raw) + 1, eager=True).cast(pl.String), str
     filled = ids.filter(~is_blank(ids))
+    if not transposed:
+        taken = {"used": [*keys, *raters, *long.reserved_columns(raw, layout)]}
+        require_whole_ids(raw, keys, [], long.spare_columns(raw, taken), layout)
     if not forced and filled.n_unique() < 0.6 * len(filled):
         return None
     _require_header(raw, keys, raters, layout)
+    if not (forced or transposed or layout.item):
+        _warn_if_survey(raw, raters, warn)
     frame = long.with_time_column(pl.DataFrame({"row": raw.rows, "item": ids}), raw, layout)
     if not transposed:
         frame = long.with_item_columns(frame, raw, {"item": keys, "rater": raters}, layout)
@@ -99,7 +106,23 @@ def read_wide(
     )
     description += missing + _ignored(raw, keys, raters, warn if layout.raters is None else None)
     item = raw.header[keys[0]] if len(keys) == 1 and not transposed else None
-    return Table(cells, kinds, raw.source, raw.place, description, {}, item)
+    return Table(
+        cells, kinds, raw.source, raw.place, description, {}, item, labels_from=quoted(names)
+    )
+
+
+def _warn_if_survey(raw: RawTable, raters: list[int], warn: Warn) -> None:
+    formed = raw.header[0].casefold() in columns.FORM_TIMES and not columns.candidates(
+        raw.header, _ITEMS
+    )
+    recorded = any(re.search("^redcap_|_complete$", name) for name in raw.header)
+    stems = [_stem(raw.header[at]) for at in raters]
+    if (formed or recorded) and "rater" not in columns.candidates(stems, columns.RATINGS):
+        warn(
+            f"{raw.source} may be from a survey tool, and each column is taken as a rater. If a "
+            "row is a respondent, give --layout survey (layout= in Python), and if not, "
+            "--layout wide."
+        )
 
 
 def _without_unrated(
@@ -136,6 +159,7 @@ def _eligible(raw: RawTable, keys: list[int], layout: Layout) -> list[int]:
             raw, {"item": keys, "kept": long.reserved_columns(raw, layout)}
         )
         if not columns.is_called(raw.header[at], _NOT_RATERS)
+        and not columns.is_bookkeeping(raw.header[at])
         and not re.fullmatch(r"Unnamed: \d+", raw.header[at])
     ]
 
