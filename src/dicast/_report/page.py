@@ -8,7 +8,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dicast._data.report import SETTLED, AnyReport, Report, ScoreReport
+from dicast._data.report import SETTLED, AnyReport, RankReport, Report, ScoreReport
 from dicast._report import figures
 from dicast._utils.errors import counted
 from dicast._utils.percent import chance, number, percent, points
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.figure import Figure
 
-_TEMPLATES: dict[type, str] = {Report: "labels.html", ScoreReport: "scores.html"}
+_TEMPLATES: dict[type, str] = {
+    Report: "labels.html",
+    ScoreReport: "scores.html",
+    RankReport: "ranking.html",
+}
 
 
 def render(report: AnyReport) -> str:
@@ -68,6 +72,10 @@ def _figures(report: Report) -> Iterator[tuple[str, Callable[[], "Figure"]]]:
         yield "shared_errors", partial(figures.shared_errors, report.error_correlations)
     if report.feature_effects is not None:
         yield "features", partial(figures.latent_features, report.feature_effects)
+    if report.diagnosis is not None:
+        yield "roc", partial(figures.roc, report.diagnosis)
+    if report.drift is not None and len(report.drift.periods) > 1:
+        yield "drift", partial(figures.drift, report.drift)
     if report.gold is not None:
         yield "reliability", partial(figures.reliability, report.gold.reliability)
 

@@ -69,7 +69,9 @@ class Known:
         given = asdict(self)
         given["classes"] = None if self.classes is None else listed(self.classes)
         families = given.pop("family")
-        return Inputs(ratings, layout, families=families and list(map(listed, families)), **given)
+        return Inputs(
+            ratings or None, layout, families=families and list(map(listed, families)), **given
+        )
 
 
 @Parameter(name="*", group="Effort")
@@ -133,9 +135,8 @@ class Output(NamedTuple):
         """Print a summary where it is not in the table's way."""
         print("\n".join(lines), file=sys.stdout if self.folder else sys.stderr)
         if self.folder:
-            print(
-                f"Results are in {self.folder.path}{'; start with report.html' * self.folder.report}"
-            )
+            page = "; start with report.html" * self.folder.report
+            print(f"Results are in {self.folder.path}{page}")
 
 
 def print_table(table: Any) -> None:
@@ -145,9 +146,11 @@ def print_table(table: Any) -> None:
     sys.stdout.flush()
 
 
-def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
+def check_inputs(
+    ratings: tuple[Path, ...], others: list[Path], *, needed: bool = True
+) -> list[Path]:
     """All the paths that a command reads."""
-    if not ratings:
+    if needed and not ratings:
         raise InputError("Name the RATINGS: files, a folder, or - for standard input.")
     paths = [*ratings, *others]
     for path in paths:
@@ -156,6 +159,18 @@ def check_inputs(ratings: tuple[Path, ...], others: list[Path]) -> list[Path]:
     if paths.count(Path("-")) > 1:
         raise InputError("Standard input can stand for only one file. Name the others by path.")
     return paths
+
+
+def parse_priors(assignments: Iterable[str]) -> dict[str, tuple[float, float]]:
+    priors = {}
+    for assignment in assignments:
+        name, _, ends = assignment.rpartition("=")
+        try:
+            low, high = map(float, ends.split(","))
+        except ValueError:
+            raise InputError(f"--prior takes NAME=LOW,HIGH, not {assignment!r}.") from None
+        priors[name] = low, high
+    return priors
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
