@@ -99,7 +99,7 @@ def test_the_tag_is_added_to_other_groups():
 
 
 def test_later_ratings_deny_the_tags_of_the_fit():
-    new = [{"item": "c", "rater": "ann", "label": "y"}]
+    new = [{"item": "c", "rater": "ann", "tag": "y"}]
     joined = ratings_of(new, earlier=ratings_of(RECORDS))
     assert (joined.items[-2:], list(joined.answer[-2:])) == (["c: x", "c: y"], [0, 1])
     result = dicast.fit(RECORDS, tags=";", model="majority", progress=False)

@@ -12,7 +12,7 @@ from dicast._io import columns
 from dicast._io.columns import ATTRIBUTE, PROBABILITY, Roles
 from dicast._io.formats.records import Record, is_records, records_to_table
 from dicast._io.layouts.doubts import require_whole_ids
-from dicast._io.layouts.tags import cell_texts
+from dicast._io.layouts.tags import TAG, cell_texts
 from dicast._io.options import SAME_COLUMN, Layout, option
 from dicast._io.tables import NESTED, Kind, RawTable, Table, integer_or_text, is_blank
 from dicast._utils.errors import InputError, quoted
@@ -127,7 +127,8 @@ def spare_columns(raw: RawTable, places: Places) -> list[int]:
 
 def group_columns(raw: RawTable, layout: Layout) -> list[int]:
     """Those that this table has. The others may be in an item table."""
-    return [at for name in layout.keep.named for at in columns.find(raw.header, name)]
+    named = [name for name in layout.keep.named if not (layout.tags and name == TAG)]
+    return [at for name in named for at in columns.find(raw.header, name)]
 
 
 def time_column(raw: RawTable, layout: Layout) -> list[int]:
