@@ -72,6 +72,8 @@ def accepts_the_same_calls(old, new):
     def positional(parameters):
         return [each for each in parameters if not each.startswith(("keyword ", "**"))]
 
+    # A parameter that was required may gain a default.
+    new = [name if (name := each.partition("=")[0]) in old else each for each in new]
     return (
         [each for each in new if each in old] == old
         and positional(new)[: len(positional(old))] == positional(old)
@@ -297,6 +299,8 @@ def attributes():
     data = pd.read_csv("ratings.csv").rename(columns={"item": "task", "rater": "worker"})
     gold = pd.read_csv("gold.csv", index_col="item")["label"]
     for name in crowdkit.__all__:
+        if "BradleyTerry" in name:  # they take comparisons
+            continue
         kind = getattr(crowdkit, name)
         adapter = kind(n_iter=5) if "n_iter" in inspect.signature(kind).parameters else kind()
         adapter.fit(data, *[gold] * (name == "GoldMajorityVote"))

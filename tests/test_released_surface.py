@@ -10,6 +10,7 @@ import surface
 from surface import broken_promises
 
 import dicast
+from dicast._api.base_result import BaseResult
 
 RELEASED = json.loads(
     (Path(__file__).with_name("fixtures") / "surface-1dfb213.json").read_text("utf-8")
@@ -82,7 +83,7 @@ def test_the_released_example_of_a_model_runs(ratings_file, monkeypatch, capsys)
 def test_a_changed_package_is_caught(monkeypatch):
     before = surface.describe("names")
     monkeypatch.setitem(dicast.fit.__kwdefaults__, "seed", 1)
-    monkeypatch.delattr(dicast.Result, "report")
+    monkeypatch.delattr(BaseResult, "report")
     monkeypatch.setattr(dicast.plots, "__all__", set(dicast.plots.__all__) - {"traces"})
     broken = broken_promises(before, surface.describe("names"))
     assert {line.split()[0] for line in broken} == {
@@ -96,6 +97,7 @@ def test_a_changed_package_is_caught(monkeypatch):
     [
         (lambda a, b=1, *, c=2, d=3, **others: None, True),
         (lambda a, b=1, new=0, *, newer=0, c=2, d=3, **rest: None, True),
+        (lambda a=None, b=1, *, c=2, d=3, **rest: None, True),
         (lambda a, new=0, b=1, *, c=2, d=3, **rest: None, False),
         (lambda a, b=1, *, c=2, d=3, new, **rest: None, False),
         (lambda renamed, b=1, *, c=2, d=3, **rest: None, False),

@@ -223,13 +223,13 @@ def test_faults_in_groups_get_a_message(verb):
     assert any("has no gold: 'poor'" in each for each in result.summary["warnings"])
 
 
-@pytest.mark.parametrize("model", ["auto", "majority"])
+@pytest.mark.parametrize("model", ["auto", "pooled"])
 def test_a_judge_who_is_two_grades_high_is_not_said_to_guess(model):
     rng = np.random.default_rng(0)
     truth = rng.integers(1, 8, 400)
     grades = np.round(truth[:, None] + rng.normal([0, 0, 0, 0, 2], 0.6, (400, 5))).clip(1, 10)
     grades = np.column_stack([grades, rng.integers(1, 11, 400)])
-    result = fit_quietly(grades.astype(int), model=model, ordinal=True)
+    result = fit_quietly(grades.astype(int), model=model, ordinal=True, sweeps=100)
     problems, table = result._findings.problems, result.raters
     assert problems.keys() == {4, 5}
     assert "grades too high" in problems[4]

@@ -8,7 +8,7 @@ from support import SHARED, covers, fit_quietly, needs_shared
 
 import dicast
 from dicast.cli import run
-from dicast.models._priors import stated
+from dicast.models import _stated_priors
 
 SENSITIVITY, SPECIFICITY = (
     np.array([0.3, 0.8, 0.8, 0.85, 0.97]),
@@ -85,7 +85,7 @@ def test_stated_priors_give_the_exact_posterior():
 
 @pytest.mark.thorough
 def test_priors_that_are_left_out_of_the_sampler_are_caught(monkeypatch):
-    monkeypatch.setattr(stated.WithPriors, "_update", dicast.models.IBCC._update)
+    monkeypatch.setattr(_stated_priors.WithPriors, "_update", dicast.models.IBCC._update)
     assert gap_from_the_exact_posterior() > 0.06
 
 
@@ -172,7 +172,7 @@ def test_gwets_coefficient_is_that_of_his_example_of_high_agreement():
 def test_the_intervals_of_agreement_cover(ordinal):
     def figures(grades):
         result = fit_quietly(grades, model="majority", ordinal=ordinal)
-        return [*result._findings.study.agreement.values(), result.rater_pairs.row(0)[-3:]]
+        return [*result._findings.digest.agreement.values(), result.rater_pairs.row(0)[-3:]]
 
     true = np.array(figures(graded(30_000, 999)))[:, 0]
     _, low, high = np.array([figures(graded(80, seed)) for seed in range(150)]).transpose(2, 0, 1)

@@ -55,6 +55,8 @@ def test_simulate_fit_and_predict(tmp_path, capsys):
         "raters.csv",
         "confusions.csv",
         "latent_features.csv",
+        "items.csv",
+        "rater_pairs.csv",
         "summary.json",
         "fit.nc",
         "report.html",

@@ -10,8 +10,8 @@ from scipy.special import expit
 from support import z_score
 
 from dicast._io.coding.comparisons import code_comparisons
-from dicast._io.layouts.pairs import PairOptions, read_pair_table
 from dicast._io.options import Layout
+from dicast._io.pairs.tables import PairOptions, read_pair_table
 from dicast.models._comparisons import sampler
 from dicast.models._comparisons.design import Design
 from dicast.models._comparisons.linear import Edges, solve

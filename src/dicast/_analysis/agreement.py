@@ -1,8 +1,4 @@
-"""How far raters agree, and which of them go wrong on the same items.
-
-References:
-    Krippendorff (2011). Computing Krippendorff's alpha-reliability. University of Pennsylvania.
-"""
+"""Finds the raters who go wrong on the same items."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -13,42 +9,10 @@ from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._data.sharded import PairCounts
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.partitions import map_partitions, reduce_partitions
-from dicast.models._base.rater_statistics import vote_counts
 
 _MOST_RATERS, _MOST_PAIRS = 1000, 20_000_000  # past these, only the busiest raters are compared
 _FEWEST_SHARED = 10
 _ROWS_AT_ONCE = 64
-
-
-def krippendorff_alpha(ratings: PartitionedRatings) -> float | None:
-    """With the ordinal metric for grades, and otherwise the nominal. None if it is undefined."""
-    totals = reduce_partitions(map_partitions(_pairable, ratings.partitions)).astype(np.float64)
-    if np.count_nonzero(totals) < 2:
-        return None
-    count = totals.sum()
-    if ratings.ordered:  # that metric is the squared difference of the grades' middle ranks
-        rank = totals.cumsum() - totals / 2
-        between = count * (totals * (rank - count / 2) ** 2).sum()
-    else:
-        rank, between = None, (totals * (count - totals)).sum()
-    within = reduce_partitions(map_partitions(partial(_disagreement, rank), ratings.partitions))
-    return float(1 - (count - 1) * within / between)
-
-
-def _pairable(part: Ratings) -> Integers:
-    """How often each class is the answer on items that have several ratings."""
-    several = part.per_item > 1
-    return np.bincount(part.answer[several[part.item]], minlength=len(part.classes))
-
-
-def _disagreement(rank: Floats | None, part: Ratings) -> float:
-    item, answer, votes = vote_counts(part)
-    size = part.per_item[item]
-    others = np.maximum(size - 1, 1)  # a lone rating differs from nothing
-    if rank is None:
-        return float((votes * (size - votes) / others).sum())
-    mean = np.bincount(item, votes * rank[answer])[item] / size
-    return float((votes * size * (rank[answer] - mean) ** 2 / others).sum())
 
 
 class SharedErrors:

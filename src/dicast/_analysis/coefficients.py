@@ -4,16 +4,19 @@ References:
     Fleiss, Cohen and Everitt (1969). Large sample standard errors of kappa and weighted kappa.
     Gwet (2008). Computing inter-rater reliability and its variance in the presence of high
     agreement. British Journal of Mathematical and Statistical Psychology 61(1).
+    Krippendorff (2011). Computing Krippendorff's alpha-reliability. University of Pennsylvania.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dicast._data.findings import Interval
 from dicast._data.posterior import NORMAL_MARGIN, Estimate
-from dicast._data.ratings import Ratings
+from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._utils.arrays import Floats, Integers
+from dicast._utils.partitions import map_partitions, reduce_partitions
 from dicast.models._base.grades import grade_values
 from dicast.models._base.rater_statistics import vote_counts
 
@@ -21,46 +24,59 @@ _FOLDS = 200  # of the jackknife
 _MOST_RATERS, _MOST_COLUMNS, _FEWEST_SHARED, _ITEMS_AT_ONCE = 40, 300, 2, 2**14
 
 
-def coefficients(ratings: Ratings) -> dict[str, Interval] | None:
+def coefficients(ratings: PartitionedRatings) -> dict[str, Interval] | None:
     """Krippendorff's alpha, Fleiss' kappa and Gwet's AC1. None if they are undefined."""
-    item, answer, votes = vote_counts(ratings)
-    size, classes = ratings.per_item[item], len(ratings.classes)
-    several = size > 1
-    rated = np.cumsum(ratings.per_item > 0) - 1
-    folds = min(int(rated[-1]) + 1, _FOLDS)
-    fold = rated[item] % folds
+    sums = reduce_partitions(map_partitions(_fold_sums, ratings.partitions))
+    used, classes = sums[1].any(axis=1), len(ratings.classes)
 
-    def summed(values: Floats, *, by_class: bool = False) -> Floats:
+    def without_each(folds: Floats) -> Floats:
         """The sum over all items, and then without each fold."""
-        width = classes if by_class else 1
-        parts = np.bincount(fold * width + answer * by_class, values, folds * width).reshape(
-            -1, width
-        )
-        return np.asarray(parts.sum(axis=0) - np.vstack([0 * parts[:1], parts]))
+        return np.asarray(folds.sum(axis=0) - np.insert(folds[used], 0, 0, axis=0))
 
-    totals, others = summed(1.0 * votes * several, by_class=True), np.maximum(size - 1, 1)
+    totals, shares, others = map(without_each, sums)
     if np.count_nonzero(totals[0]) < 2:
         return None
-    count, shares = totals.sum(axis=1), summed(votes / size, by_class=True)
+    (within, agree, items), count = others.T, totals.sum(axis=1)
+    between = count**2 - np.square(totals).sum(axis=1)
+    if ratings.ordered:
+        rank = totals[0].cumsum() - totals[0] / 2
+        squares = map_partitions(partial(_fold_squares, rank), ratings.partitions)
+        within = without_each(reduce_partitions(squares))
+        between = count * (totals @ rank**2) - (totals @ rank) ** 2
     with np.errstate(all="ignore"):  # in a tiny set, a fold may hold all of a class
-        if ratings.ordered:
-            rank = totals[0].cumsum() - totals[0] / 2
-            mean = np.bincount(item, votes * rank[answer])[item] / size
-            within = summed(votes * size * (rank[answer] - mean) ** 2 / others)[:, 0]
-            between = count * (totals @ rank**2) - (totals @ rank) ** 2
-        else:
-            within = summed(votes * (size - votes) / others)[:, 0]
-            between = count**2 - np.square(totals).sum(axis=1)
-        agree = (summed(votes * (votes - 1) / (size * others)) / summed(several * votes / size))[
-            :, 0
-        ]
-        same = np.square(shares / shares.sum(axis=1, keepdims=True)).sum(axis=1)
+        differ = 1 - np.square(shares / shares.sum(axis=1, keepdims=True)).sum(axis=1)
         found = {
             "krippendorff_alpha": 1 - (count - 1) * within / between,
-            "fleiss_kappa": 1 - (1 - agree) / (1 - same),
-            "gwet_ac1": 1 - (1 - agree) / (1 - (1 - same) / (classes - 1)),
+            "fleiss_kappa": 1 - (1 - agree / items) / differ,
+            "gwet_ac1": 1 - (1 - agree / items) / (1 - differ / (classes - 1)),
         }
     return {name: _jackknife(values) for name, values in found.items()}
+
+
+def _fold_sums(part: Ratings) -> tuple[Floats, Floats, Floats]:
+    """For each fold: the pairable ratings and the items' shares by class, and three more sums."""
+    (item, answer, votes), classes = vote_counts(part), len(part.classes)
+    size, fold = part.per_item[item], (part.first + item) % _FOLDS
+    several, others = votes * (size > 1), np.maximum(size - 1, 1)
+    totals, shares = (
+        np.bincount(fold * classes + answer, x, _FOLDS * classes).reshape(_FOLDS, -1).astype(float)
+        for x in (several, votes / size)
+    )
+    terms = votes * (size - votes) / others, votes * (votes - 1) / (size * others), several / size
+    return (
+        totals,
+        shares,
+        np.column_stack([np.bincount(fold, x, _FOLDS) for x in terms]).astype(float),
+    )
+
+
+def _fold_squares(rank: Floats, part: Ratings) -> Floats:
+    """The disagreement within each fold's items, by the distance of the grades' middle ranks."""
+    item, answer, votes = vote_counts(part)
+    size = part.per_item[item]
+    mean = np.bincount(item, votes * rank[answer])[item] / size
+    squares = votes * size * (rank[answer] - mean) ** 2 / np.maximum(size - 1, 1)
+    return np.bincount((part.first + item) % _FOLDS, squares, _FOLDS).astype(np.float64)
 
 
 def _jackknife(values: Floats) -> Interval:
@@ -70,7 +86,9 @@ def _jackknife(values: Floats) -> Interval:
         return Interval(estimate, min(estimate, -1.0), 1.0)
     student = NORMAL_MARGIN * (1 + (NORMAL_MARGIN**2 + 1) / (4 * (len(rest) - 1)))
     margin = student * float(np.sqrt((len(rest) - 1) * rest.var()))
-    return Interval(estimate, estimate - margin, min(estimate + margin, 1.0))
+    return Interval(
+        estimate, max(estimate - margin, min(estimate, -1.0)), min(estimate + margin, 1.0)
+    )
 
 
 class PairKappas(NamedTuple):

@@ -8,8 +8,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dicast._analysis.agreement import count_shared_errors, krippendorff_alpha
+from dicast._analysis.agreement import count_shared_errors
+from dicast._analysis.coefficients import coefficients
 from dicast._data.columns import UNKNOWN
+from dicast._data.findings import Interval
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._data.sharded import ConfusionCounts, PairCounts, RatingsDigest
@@ -34,9 +36,13 @@ class LazyDigest:
             return nothing_to_compare(self._ratings)
 
     @cached_property
-    def alpha(self) -> float | None:
+    def agreement(self) -> dict[str, Interval] | None:
         with using_threads(self._threads):
-            return krippendorff_alpha(self._ratings)
+            return coefficients(self._ratings)
+
+    @property
+    def alpha(self) -> float | None:
+        return self.agreement["krippendorff_alpha"].estimate if self.agreement else None
 
     @cached_property
     def pairs(self) -> PairCounts:
@@ -74,6 +80,7 @@ class LazyDigest:
             confusions=self.confusions,
             uninformative=self.uninformative,
             alpha=self.alpha,
+            agreement=self.agreement,
             kept_rows=self._ratings.rows_of(items),
         )
 

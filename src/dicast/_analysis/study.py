@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from dicast._analysis import diagnosis
-from dicast._analysis.coefficients import PairKappas, coefficients, cohen_kappas
+from dicast._analysis.coefficients import PairKappas, cohen_kappas
 from dicast._analysis.drift import Drift, find_drift
 from dicast._analysis.tags import TagFigures, tag_figures
 from dicast._data import report
-from dicast._data.findings import Interval
 from dicast._data.posterior import Estimate, Posterior
 from dicast._data.ratings import BaseRatings, Ratings
 from dicast._utils.arrays import Integers
@@ -45,10 +44,6 @@ class Study:
     @cached_property
     def diagnosis(self) -> diagnosis.Diagnosis | None:
         return None if self.positive is None else self.diagnose(self.positive)
-
-    @cached_property
-    def agreement(self) -> dict[str, Interval] | None:
-        return None if self._whole is None else coefficients(self._whole)
 
     @cached_property
     def kappas(self) -> PairKappas | None:

@@ -34,8 +34,8 @@ from dicast._io.writers.tables import to_csv
 from dicast._utils.errors import DeferredWarnings, InputError, warn
 from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
-from dicast.models._priors.stated import Priors, with_priors
 from dicast.models._registry import make_model
+from dicast.models._stated_priors import Priors, with_priors
 from dicast.models.auto.model import Auto
 from dicast.models.ibcc import IBCC
 

@@ -13,8 +13,8 @@ from dicast._engine.run import Run
 from dicast._io.coding.comparisons import attach_gold_verdicts, code_comparisons
 from dicast._io.coding.ratings import release_memory
 from dicast._io.formats import frames
-from dicast._io.layouts.pairs import PairOptions, read_pair_table
 from dicast._io.options import Layout, option
+from dicast._io.pairs.tables import PairOptions, read_pair_table
 from dicast._io.stored_comparisons import COMPARISONS, StoredComparisons
 from dicast._io.stored_parts import FitInfo
 from dicast._utils.errors import DeferredWarnings, InputError, counted, quoted

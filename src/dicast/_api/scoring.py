@@ -59,7 +59,7 @@ def score(
         >>> result.scores["score"].round().to_list()
         [8.0, 3.0, 6.0]
     """
-    inputs = Inputs(ratings, Layout.of(layout), item_table=item_table, group=group)
+    inputs = Inputs(ratings, Layout.of(layout), repeats=repeats, item_table=item_table, group=group)
     run = Run(seed=seed, progress=progress)
     with DeferredWarnings() as warnings:
         warn = warnings.append

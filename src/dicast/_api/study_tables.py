@@ -65,7 +65,7 @@ def rater_tags(found: Findings) -> pl.DataFrame | None:
 
 def summary(found: Findings) -> dict[str, Any]:
     study, content = found.study, dict[str, Any]()
-    coefficients = {name: each._asdict() for name, each in (study.agreement or {}).items()}
+    coefficients = {name: each._asdict() for name, each in (found.digest.agreement or {}).items()}
     content["agreement"] = coefficients or None
     if study.diagnosis is not None:
         ends = (float(part[0]) for part in study.diagnosis.estimates()["prevalence"])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dicast._data.columns import NO_RATINGS, RatingColumns
+from dicast._data.findings import Interval
 from dicast._data.ratings import BaseRatings, Counts, PartitionedRatings, Ratings
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.errors import InputError
@@ -102,6 +103,7 @@ class RatingsDigest(BaseRatings):
     confusions: ConfusionCounts
     overturned: Integers  # the items, gold apart, whose label has fewer votes than another class
     chance_accuracy: Floats  # what each rater's answers would score if shuffled among the items
+    agreement: dict[str, Interval] | None  # earlier releases did not store it
 
     @property
     def counts(self) -> Counts:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dicast._data.columns import UNKNOWN, RatingColumns
-from dicast._data.findings import ModelFindings
+from dicast._data.findings import Interval, ModelFindings
 from dicast._data.groups import GroupEstimates, RaterGroups
 from dicast._data.posterior import (
     Estimate,
@@ -110,7 +110,7 @@ def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
     write_names(file, "class", ratings.classes)
     if isinstance(ratings, RatingsDigest):
         notes = {"unchecked": ratings.uninformative, "alpha": ratings.alpha}
-        file.attrs["digest"] = json.dumps(notes)
+        file.attrs["digest"] = json.dumps({**notes, "agreement": ratings.agreement})
         arrays: list[Any] = [*ratings.rating_counts, ratings.chance_accuracy, ratings.overturned]
         arrays += [*ratings.pairs, *ratings.confusions]
         for name, values in zip(_DIGEST, arrays, strict=True):
@@ -195,6 +195,7 @@ def _read_ratings(file: Any) -> Ratings | RatingsDigest:
         rating_counts=Counts(per_rater, per_class),
         uninformative=notes["unchecked"],
         alpha=notes["alpha"],
+        agreement={k: Interval(*x) for k, x in (notes.get("agreement") or {}).items()} or None,
         pairs=PairCounts(*rest[:4]),
         confusions=ConfusionCounts(*rest[4:]),
         overturned=overturned,

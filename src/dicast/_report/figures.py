@@ -120,7 +120,7 @@ def shared_errors(correlations: Heatmap) -> "Figure":
 
 
 def latent_features(lost: Heatmap) -> "Figure":
-    size = min(4.0 + 0.3 * len(lost.columns), _WIDTH), 2.3 + 0.3 * len(lost.rows)
+    size = min(4.0 + 0.3 * len(lost.columns), _WIDTH), 2.3 + 0.3 * max(len(lost.rows), 2)
     return _heatmap(lost, size, max(np.abs(lost.values).max(), 1.0), "accuracy lost, points")
 
 

@@ -11,9 +11,9 @@ from dicast._data.comparisons import NO_GOLD, Comparisons, Pairs, VerdictColumns
 from dicast._io import matching
 from dicast._io.coding.ratings import code_answers, complete_rows, distinct_columns
 from dicast._io.columns import name_letters
-from dicast._io.layouts.pairs import CONTROL
 from dicast._io.matching import Distinct
 from dicast._io.options import option
+from dicast._io.pairs.tables import CONTROL
 from dicast._io.tables import Table, Warn, restore
 from dicast._utils.arrays import Codes
 from dicast._utils.errors import InputError, counted, quoted

@@ -148,7 +148,7 @@ class Recorder(ABC):
             for name, (axes, _) in first.summaries[0].items()
         }
         reported = {
-            name: Estimate.of(values.reshape(-1, *values.shape[2:])).along(axes)
+            name: Estimate.of(np.concatenate(values)).along(axes)
             for name, (axes, values) in drawn.items()
             if axes != CONFUSION_AXES
         }

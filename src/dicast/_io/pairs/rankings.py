@@ -94,8 +94,9 @@ def _of_argilla(raw: RawTable, layout: Layout) -> pl.DataFrame:
     for row in Export(Batch([raw], raw.source), Layout()).rows():
         for question, value, user, status in argilla.responses_of(row):
             if isinstance(value, list) and value and status not in ("draft", "discarded"):
+                item = row.text("id") or row.text("external_id")
                 rows, entries = found.setdefault(question, []), list(_entries(value))
-                rows += [(row.number, len(rows), *each, row.text("id"), user) for each in entries]
+                rows += [(row.number, len(rows), *each, item, user) for each in entries]
                 sets.setdefault(question, set()).add(frozenset(name for name, _ in entries))
     asked = layout.question or layout.label
     whole = [name for name, each in sets.items() if len(each) == 1 and len(next(iter(each))) > 1]

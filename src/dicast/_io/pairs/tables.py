@@ -12,8 +12,8 @@ from dicast._io.formats import frames
 from dicast._io.layouts import long, sides
 from dicast._io.layouts.missing import without_missing
 from dicast._io.layouts.numbers import read_numbers
-from dicast._io.layouts.rankings import read_rankings, who
 from dicast._io.options import Layout, listed, option
+from dicast._io.pairs.rankings import read_rankings, who
 from dicast._io.tables import Batch, Kind, RawTable, Table, Warn, is_blank
 from dicast._utils.errors import InputError, quoted
 

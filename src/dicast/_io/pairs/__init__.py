@@ -1,0 +1,1 @@
+"""Reads comparisons: tables of pairs, and rankings of several contestants."""
