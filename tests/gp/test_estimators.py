@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import get_scorer
 from sklearn.utils import estimator_checks
 from support import SHARED, needs_shared
 
@@ -155,6 +156,29 @@ def test_ordered_categories_need_no_declaring():
     grades = pd.Series(pd.cut(SIGNAL, 3, labels=["low", "mid", "high"]))
     model = GPOrdinalRegressor(chains=1, warmup=0, draws=1).fit(X, grades)
     assert model.classes_.tolist() == ["low", "mid", "high"]
+
+
+def test_named_grades_are_scored_like_their_codes_once_sorted(tmp_path):
+    names, codes = np.array(["low", "mid", "high"]), np.digitize(SIGNAL, [-2, 2])
+    coded = GPOrdinalRegressor(**QUICK).fit(X, codes)
+    named = GPOrdinalRegressor(classes=list(names), sort_classes=True, **QUICK).fit(X, names[codes])
+    named.save(tmp_path / "fit.nc")
+    for model in (named, dicast.gp.load(tmp_path)):
+        assert model.classes_.tolist() == ["high", "low", "mid"]
+        assert (model.predict(X) == names[coded.predict(X)]).all()
+        np.testing.assert_allclose(model.predict_band(X).mean, model.predict_proba(X))
+        for scorer in map(get_scorer, ("neg_log_loss", "roc_auc_ovr", "neg_brier_score")):
+            assert scorer(model, X, names[codes]) == pytest.approx(scorer(coded, X, codes))
+
+
+def test_probabilities_that_scikit_learn_would_misread_come_with_a_warning():
+    grades = np.array(["low", "mid", "high"])[np.digitize(SIGNAL, [-2, 2])]
+    model = GPOrdinalRegressor(classes=["low", "mid", "high"], **QUICK).fit(X, grades)
+    with pytest.warns(dicast.DicastWarning, match="sort_classes=True"):
+        get_scorer("neg_log_loss")(model, X, grades)
+    with warnings.catch_warnings(action="error"):
+        model.predict(X)
+        model.set_params(sort_classes=False).predict_proba(X)
 
 
 def test_decisions_follow_costs_and_abstain():

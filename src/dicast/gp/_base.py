@@ -28,7 +28,7 @@ from dicast.gp._sampler.sampling import Draws, SamplerOptions
 from dicast.mcmc import Evidence
 from dicast.mcmc._validation import make_run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The variables in a stored fit that hold the fields of `Sites` and of `Draws`, in their order.
 _SITES_KEYS = ("values", "own", "gradient", "weights", "coupling", "growth")
 _DRAWS_KEYS = ("hypers", "log_likelihood", "kept_hypers", "kept_noise")

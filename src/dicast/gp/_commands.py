@@ -154,7 +154,7 @@ def ordinal(model: GPOrdinalRegressor, source: Any, options: TableOptions, warn:
                 f"The grades {quoted(classes)} are not numbers, so their order is not known. Give "
                 "--classes from the lowest grade to the highest."
             )
-        model.set_params(classes=classes)
+        model.set_params(classes=classes, sort_classes=False)
 
     found = _fit_and_predict(model, source, options, declare, warn)
     grades, median = model._grades(), medians(found.probabilities)

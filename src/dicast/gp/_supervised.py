@@ -51,7 +51,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         """Sample the posterior. X is rows x columns in any units, and y their classes."""
         rows, run = read_rows(self, X, fitting=True), self._run()
-        codes = self._encode(y, len(rows))
+        targets = self._targets(y, len(rows))
         if self.inducing is not None:
             require_whole("inducing", self.inducing, 1)
         if min(self.inducing or 0, len(rows)) > _MAX_INDUCING:
@@ -62,7 +62,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
             scaled, self.inducing, run.stream(_INDUCING_STREAM)
         )
         if "mala" in self.latent_update or self.latent_update == "rmhmc":
-            self._check_metric(len(points) * self._likelihood(codes).outputs)
+            self._check_metric(len(points) * self._likelihood(targets["codes"]).outputs)
         notices = []
         if self.inducing is None and _inducing.match_inducing_points(scaled, points) is None:
             notices.append(
@@ -70,7 +70,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
                 f"approximated through {len(points)} inducing points. A higher `inducing` is "
                 "closer and slower."
             )
-        data = {"rows": scaled, "codes": codes, "anchors": points}  # these keys are stored
+        data = {"rows": scaled, "anchors": points, **targets}  # these keys are stored
         data |= {"centre": scaling.centre, "factor": scaling.factor}
         return self._fit(data, run, notices)
 
@@ -81,7 +81,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
                 f"its limit of {_MAX_METRIC:,}. Use latent_update='hmc', or fewer inducing points."
             )
 
-    def _encode(self, y: Any, rows: int) -> Integers:
+    def _targets(self, y: Any, rows: int) -> dict[str, np.ndarray]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -106,7 +106,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
         codes = {name: code for code, name in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in codes]:
             raise InputError(f"y has {quoted(unknown, 1)}, which is not among {quoted(codes, 12)}.")
-        return np.array([codes[label] for label in labels.tolist()], np.int64)
+        return {"codes": np.array([codes[label] for label in labels.tolist()], np.int64)}
 
     def _options(self) -> SamplerOptions:
         require_choice("latent_update", self.latent_update, LATENT_UPDATES)
