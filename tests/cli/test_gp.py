@@ -61,6 +61,21 @@ def test_intensity_and_volatility(gp):
     assert [found[name].count() for name in ("volatility", "forecast", "log_density")] == [35, 6, 5]
 
 
+@pytest.mark.parametrize("wild", [999999, -1e300])
+def test_one_wild_value_is_named_and_spoils_no_other_row(gp, wild):
+    sizes, split = X.copy(), pl.Series(["test"] * 3 + ["train"] * 37)
+    sizes[7] = wild
+    status, out, said = gp("classify", TABLE.with_columns(size=sizes, split=split))
+    assert (status, "at line 9, column 'size'" in said) == (0, True), said
+    assert (printed(out)["label"] == TABLE["y"].cast(int)).sum() >= 38
+
+
+def test_volatility_is_finite_in_any_units(gp):
+    found = printed(gp("volatility", pl.DataFrame({"r": X * 1e200}), "--test", 5)[1])
+    assert found["volatility"].mean() == pytest.approx(X.std() * 1e200, rel=0.3)
+    assert found["log_density"].is_finite().all()
+
+
 @pytest.mark.parametrize(
     ("name", "table", "options", "message"),
     [
@@ -73,6 +88,8 @@ def test_intensity_and_volatility(gp):
         ("ordinal", "a,y\n1,low\n2,high\n", [], "--classes"),
         ("intensity", "a,b,c\n1,2,3\n", [], "--columns"),
         ("volatility", "0.1\n0.2\n", [], "header"),
+        ("volatility", pl.DataFrame({"r": [1e200, *X]}), [], "1e+200 at line 2 "),
+        ("volatility", pl.DataFrame({"r": [*X, 1e200]}), ["--test", 2], "1e+200 at line 42 "),
     ],
 )
 def test_bad_input_exits_with_2(gp, name, table, options, message):

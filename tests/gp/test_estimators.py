@@ -136,6 +136,19 @@ def test_awkward_rows_give_probabilities(rows):
     assert probabilities[:, 1].mean() == pytest.approx(0.25, abs=0.1)
 
 
+def test_outliers_do_not_set_the_scale_and_rare_values_are_not_outliers():
+    rows = np.column_stack([X[:, 0], np.arange(60) < 2, np.arange(60) < 5])
+    np.testing.assert_allclose(_inducing.Scaling.of(rows).factor, 1 / rows.std(axis=0) / 3**0.5)
+    wild = np.vstack([rows, [[999999, 0, 1e308]], [[-1e308, 0, 0]]])
+    np.testing.assert_allclose(_inducing.Scaling.of(wild), _inducing.Scaling.of(rows), rtol=0.05)
+
+
+@pytest.mark.parametrize("kind", [GPIntensity, GPVolatility])
+def test_a_far_event_or_return_is_named(kind):
+    with pytest.warns(dicast.DicastWarning, match=r"500 at row 60 \(from 0\)"):
+        kind(**QUICK | {"warmup": 5, "draws": 5}).fit([*X[:, 0], 500])
+
+
 def test_past_the_size_inducing_points_take_over_and_say_so(monkeypatch):
     monkeypatch.setattr(_inducing, "MAX_EXACT_ROWS", 50)
     monkeypatch.setattr(_inducing, "DEFAULT_INDUCING", 25)

@@ -17,6 +17,7 @@ from dicast._utils.errors import InputError, counted, quoted
 from dicast.gp._classifier import GPClassifier, decisions
 from dicast.gp._intensity import GPIntensity
 from dicast.gp._ordinal import GPOrdinalRegressor, medians
+from dicast.gp._outliers import Place
 from dicast.gp._volatility import GPVolatility
 
 _TARGET = {"target": ("y", "label", "target", "class grade outcome truth")}
@@ -85,6 +86,10 @@ class Table(NumericTable):
             if (training := marks.str.starts_with("train")).any():
                 return ~training.to_numpy()
         return np.zeros(len(self.rows), bool)
+
+    def among(self, chosen: Flags) -> Place:
+        """Says where a row is, given its index among the `chosen` ones."""
+        return lambda row: self.place(int(np.flatnonzero(chosen)[row]))
 
     def ids(self) -> pl.Series:
         """The column of ids, or else the rows' numbers from 1."""
@@ -196,9 +201,10 @@ def _fit_and_predict(
         new_rows = new.numbers([new.find(column, "the fit")[0] for column in rows.columns])
         new_rows.columns, truth = rows.columns, np.full(len(new_rows), UNKNOWN)
         if name in new.raw.header:
-            known = _labels(new, new.raw.header.index(name))
-            truth = matching.find_labels(known.fill_null(""), classes)
-    model.fit(rows.filter(training), np.array(classes, object)[codes[training]])
+            given = _labels(new, new.raw.header.index(name))
+            truth = matching.find_labels(given.fill_null(""), classes)
+    known = np.array(classes, object)[codes[training]]
+    model._fit_table(rows.filter(training), known, table.among(training))
     # The classifier sorts its classes as text, which may not be the order here.
     fitted = model.classes_.tolist()
     order = matching.find_labels(pl.Series(classes), fitted)
@@ -233,7 +239,7 @@ def intensity(model: GPIntensity, source: Any, options: TableOptions, warn: Warn
             f"Choose the events' time or two coordinates among {listed} with --columns."
         )
     events = table.numbers(indices)
-    model.fit(events)
+    model._fit_table(events, table.place)
     centres = np.meshgrid(*model.centres_, indexing="ij")
     names = [f"at_{name}" for name in events.columns] + [f"intensity{end}" for end in ENDS]
     found = dict(zip(names, map(np.ravel, (*centres, *model.intensity_)), strict=True))
@@ -258,8 +264,9 @@ def volatility(
         raise InputError(
             f"--test must be from 0 to under the {len(returns):,} returns, not {test}."
         )
-    model.fit(returns[: len(returns) - test])
-    later = model._filtered(returns.to_numpy()[len(returns) - test :, 0])
+    is_later = np.arange(len(returns)) >= len(returns) - test
+    model._fit_table(returns.filter(~is_later), table.place)
+    later = model._filtered(returns.to_numpy()[is_later, 0], table.among(is_later))
     fitted = dict(zip((f"volatility{end}" for end in ENDS), model.volatility_, strict=True))
     forecast = {"forecast": later.volatility, "log_density": [*later.log_density, None]}
     parts = pl.DataFrame(fitted), pl.DataFrame(forecast, schema=dict.fromkeys(forecast, pl.Float64))

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from dicast._utils.arrays import Flags, Floats, Integers
 from dicast.gp._kernels import Pairs
+from dicast.gp._outliers import is_outlier
 
 MAX_EXACT_ROWS = 800
 """With more distinct rows the process is approximated, unless the user says otherwise."""
@@ -19,18 +20,19 @@ _SAME_POINT = 1e-12  # a stored fit's points may have been rounded by another pr
 
 
 class Scaling(NamedTuple):
-    """Centres the columns, and scales them to equal variances that sum to one."""
+    """Centres the columns, and scales them to equal variances that sum to one.
+
+    Outliers have no part in the means and variances, so they stay far from the other rows.
+    """
 
     centre: Floats
     factor: Floats  # zero for a constant column
 
     @classmethod
     def of(cls, rows: Floats) -> "Scaling":
-        size = np.abs(rows).max(axis=0).clip(1e-300)  # squares of the rows may overflow
-        sd = (rows / size).std(axis=0)
-        varies = sd > 1e-13
-        scale = np.where(varies, sd * size, 1.0) * math.sqrt(max(varies.sum(), 1))
-        return cls((rows / size).mean(axis=0) * size, varies / scale)
+        mean, sd = moments(rows, ~is_outlier(rows))
+        varies = sd > 0
+        return cls(mean, varies / np.where(varies, sd, 1.0) / math.sqrt(max(varies.sum(), 1)))
 
     @property
     def used(self) -> Flags:
@@ -39,12 +41,24 @@ class Scaling(NamedTuple):
         return used if used.any() else np.arange(len(used)) == 0
 
     def __call__(self, rows: Floats) -> Floats:
-        scaled = ((rows - self.centre) * self.factor)[:, self.used].clip(-1e6, 1e6)
+        with np.errstate(over="ignore"):
+            scaled = ((rows - self.centre) * self.factor)[:, self.used].clip(-1e6, 1e6)
         # Rounding makes a column in other units give the very same numbers, and so the same draws.
         return np.ascontiguousarray(np.round(scaled * 2**24) / 2**24 + 0.0)
 
     def undo(self, scaled: Floats) -> Floats:
         return np.asarray(scaled / self.factor[self.used].clip(1e-300) + self.centre[self.used])
+
+
+def moments(rows: Floats, counted: Flags | bool = True) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation over the `counted` cells, without overflow.
+
+    The standard deviation is zero where the values differ only by rounding.
+    """
+    size = np.abs(rows).max(axis=0, where=counted, initial=1e-300)
+    shrunk = np.where(counted, rows, 0.0) / size
+    sd = shrunk.std(axis=0, where=counted)
+    return shrunk.mean(axis=0, where=counted) * size, np.where(sd > 1e-13, sd * size, 0.0)
 
 
 def choose_inducing_points(rows: Floats, inducing: int | None, rng: Generator) -> Floats:

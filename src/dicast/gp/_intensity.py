@@ -15,6 +15,7 @@ from dicast.gp._base import LatentGaussian, as_columns
 from dicast.gp._kernels import Kernel, Stationary, make_kernel
 from dicast.gp._likelihoods import Poisson
 from dicast.gp._model import GaussianProcess, LatentModel
+from dicast.gp._outliers import Place, outlier_notices, row_number
 from dicast.gp._points import PointsGP
 from dicast.gp._structured import GridGP
 from dicast.mcmc._validation import read_rows
@@ -75,7 +76,10 @@ class GPIntensity(LatentGaussian):
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """Sample the posterior. X has a row for each event: its time, or its two coordinates."""
-        events = read_rows(self, as_columns(X), fitting=True)
+        return self._fit_table(X, row_number)
+
+    def _fit_table(self, table: Any, place: Place) -> Self:
+        events = read_rows(self, as_columns(table), fitting=True)
         if (axes := events.shape[1]) > 2:
             raise InputError(f"Events have one or two coordinates, but X has {axes} columns.")
         cells = _CELLS[axes] if self.cells is None else self.cells
@@ -83,7 +87,9 @@ class GPIntensity(LatentGaussian):
         if cells > _MAX_CELLS[axes]:
             raise InputError(f"cells may be at most {_MAX_CELLS[axes]} here, not {cells:,}.")
         data = {"events": events, "window": self._window(events), "cells": np.array([cells])}
-        return self._fit(data, self._run(), [])
+        advice = "It stretches the window, so that the other events share few cells."
+        notices = outlier_notices(events, self._columns(), place, advice)
+        return self._fit(data, self._run(), notices if self.window is None else [])
 
     def _window(self, events: Floats) -> Floats:
         low, high = events.min(axis=0), events.max(axis=0)

@@ -20,6 +20,7 @@ from dicast.gp._inducing import Scaling
 from dicast.gp._kernels import Kernel, Pairs, make_kernel
 from dicast.gp._likelihoods import MAX_CLASSES, Categorical, Ordinal
 from dicast.gp._model import LatentModel
+from dicast.gp._outliers import Place, is_outlier, outlier_notices, row_number
 from dicast.gp._points import OFFSET, PointsGP
 from dicast.gp._sampler.sampling import SamplerOptions
 from dicast.gp._sampler.updates import HYPER_UPDATES, LATENT_UPDATES
@@ -31,6 +32,11 @@ _MAX_INDUCING, _MAX_METRIC = 5000, 4000
 _INDUCING_STREAM, _NODE_STREAM = 1 << 20, (1 << 20) + 1
 _MISSING = ("None", "nan", "<NA>", "inf", "-inf")
 _PANELS, _PROFILE_POINTS = 6, 60
+_FARTHEST = 1e3  # in scaled units; a farther row would swamp the others in a linear kernel
+_OUTLIER_ADVICE = (
+    "The column was scaled without it. Correct it if it is a mistake or a code for a missing "
+    "value, and take logs of a very skewed column."
+)
 
 
 class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
@@ -50,20 +56,23 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
         """Sample the posterior. X is rows x columns in any units, and y their classes."""
-        rows, run = read_rows(self, X, fitting=True), self._run()
+        return self._fit_table(X, y, row_number)
+
+    def _fit_table(self, table: Any, y: Any, place: Place) -> Self:
+        rows, run = read_rows(self, table, fitting=True), self._run()
         targets = self._targets(y, len(rows))
         if self.inducing is not None:
             require_whole("inducing", self.inducing, 1)
         if min(self.inducing or 0, len(rows)) > _MAX_INDUCING:
             raise InputError(f"inducing may be at most {_MAX_INDUCING:,}, not {self.inducing:,}.")
         scaling = Scaling.of(rows)
-        scaled = scaling(rows)
+        scaled = scaling(rows).clip(-_FARTHEST, _FARTHEST)
         points = _inducing.choose_inducing_points(
             scaled, self.inducing, run.stream(_INDUCING_STREAM)
         )
         if "mala" in self.latent_update or self.latent_update == "rmhmc":
             self._check_metric(len(points) * self._likelihood(targets["codes"]).outputs)
-        notices = []
+        notices = outlier_notices(rows, self._columns(), place, _OUTLIER_ADVICE)
         if self.inducing is None and _inducing.match_inducing_points(scaled, points) is None:
             notices.append(
                 f"With more than {_inducing.MAX_EXACT_ROWS} distinct rows, the process is "
@@ -150,7 +159,7 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
 
     def _scaled(self, table: Any) -> Floats:
         rows = read_rows(self, table, fitting=False)
-        return self._scaling()(rows)
+        return self._scaling()(rows).clip(-_FARTHEST, _FARTHEST)
 
     def _band(self, rows: Floats, of: Callable[[Floats], Floats]) -> Estimate:
         parts = self._over_draws(rows, lambda probabilities: Estimate.of(of(probabilities)))
@@ -178,16 +187,18 @@ class Supervised(ClassifierMixin, LatentGaussian):  # type: ignore[misc]
                 f"No column that varies is called {quoted(unknown)}: {quoted(indices)}."
             )
         plotted = [indices[name] for name in wanted] or self._most_informative()
+        usual = ~is_outlier(rows)
         lines = np.tile(np.median(rows, axis=0), (len(plotted), _PROFILE_POINTS, 1))
         for line, at in zip(lines, plotted, strict=True):
-            line[:, at] = np.linspace(rows[:, at].min(), rows[:, at].max(), _PROFILE_POINTS)
+            values = rows[usual[:, at], at]
+            line[:, at] = np.linspace(values.min(), values.max(), _PROFILE_POINTS)
         band = self._band(np.concatenate(lines), of)
         return [
             _figures.Profile(
                 names[used[at]],
                 scaling.undo(line)[:, at],
                 Estimate._make(np.split(part, len(lines))[number] for part in band),
-                scaling.undo(rows)[:, at],
+                scaling.undo(rows)[usual[:, at], at],
             )
             for number, (line, at) in enumerate(zip(lines, plotted, strict=True))
         ]

@@ -12,8 +12,10 @@ from dicast._utils.errors import InputError, counted
 from dicast._utils.numerics.special import normalised
 from dicast.gp import _figures
 from dicast.gp._base import LatentGaussian, as_columns
+from dicast.gp._inducing import moments
 from dicast.gp._likelihoods import Warped, warp
 from dicast.gp._model import LatentModel
+from dicast.gp._outliers import Place, is_outlier, outlier_notices, row_number
 from dicast.gp._structured import MarkovGP
 from dicast.mcmc._validation import read_rows
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _MIN_RETURNS = 10
 _PRICE_CORRELATION = 0.9  # values with a higher autocorrelation at lag one look like prices
+_FARTHEST = 10_000  # standard deviations
 _FILTERS = 100  # the draws of the hyperparameters that forecasts use
 _GRID_LIMIT = 5.0  # in standard deviations of the process
 _MIN_GRID, _MAX_GRID = 61, 601
@@ -68,17 +71,21 @@ class GPVolatility(LatentGaussian):
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """Sample the posterior. X is one column of returns, at equal steps in time order."""
-        returns = self._returns(X, fitting=True)
-        if len(returns) < _MIN_RETURNS or np.ptp(returns) == 0:
+        return self._fit_table(X, row_number)
+
+    def _fit_table(self, table: Any, place: Place) -> Self:
+        returns = self._returns(table, fitting=True)
+        column = returns[:, None]
+        unit = np.concatenate(moments(column, ~is_outlier(column)))
+        if len(returns) < _MIN_RETURNS or not unit[1]:
             raise InputError(
                 f"There are {counted(len(returns), 'return')}, and volatility needs at least "
                 f"{_MIN_RETURNS} that are not all the same."
             )
-        unit = np.array([returns.mean(), returns.std()])
         # The rounding makes returns in other units give the very same numbers.
-        scaled = np.round((returns - unit[0]) / unit[1] * 2**24) / 2**24
-        notices = []
-        if np.mean(scaled[1:] * scaled[:-1]) > _PRICE_CORRELATION:
+        scaled = np.round(_standardised(returns, unit, place) * 2**24) / 2**24
+        notices = outlier_notices(column, self._columns(), place, "Check that it is no mistake.")
+        if np.mean(scaled[1:] * scaled[:-1]) > _PRICE_CORRELATION * np.mean(scaled**2):
             notices.append("These look like prices. Fit their returns: the changes of their logs.")
         return self._fit({"returns": scaled, "unit": unit}, self._run(), notices)
 
@@ -107,13 +114,13 @@ class GPVolatility(LatentGaussian):
         ]
         self.volatility_ = Estimate.of(self._data["unit"][1] * np.array(sds))
 
-    def _filtered(self, later: Floats) -> Forecasts:
+    def _filtered(self, later: Floats, place: Place = row_number) -> Forecasts:
         """One-step forecasts of the `later` returns, in their original units."""
-        centre, scale = self._data["unit"]
+        unit = self._data["unit"]
         kept = self._draws.kept_hypers
         hypers = kept[:: math.ceil(len(kept) / _FILTERS)]
-        found = forecasts(hypers, self._data["returns"], (later - centre) / scale)
-        return Forecasts(found.volatility * scale, found.log_density - math.log(scale))
+        found = forecasts(hypers, self._data["returns"], _standardised(later, unit, place))
+        return Forecasts(found.volatility * unit[1], found.log_density - math.log(unit[1]))
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
         """The volatility of each return in X, which follows the fit, given those before it."""
@@ -140,6 +147,18 @@ class GPVolatility(LatentGaussian):
         curves = [scale * warp(latent, params)[0] for _, params, _ in self._kept(self._model())]
         sizes = scale * np.abs(self._data["returns"])
         return _figures.volatility(sizes, self.volatility_, latent, Estimate.of(np.array(curves)))
+
+
+def _standardised(returns: Floats, unit: Floats, place: Place) -> Floats:
+    """`unit` is a mean and a standard deviation. A return that is absurdly far out is refused."""
+    with np.errstate(over="ignore"):
+        scaled = (returns - unit[0]) / unit[1]
+    if len(far := np.flatnonzero(np.abs(scaled) > _FARTHEST)):
+        raise InputError(
+            f"The return {returns[far[0]]:.7g} at {place(int(far[0]))} is over {_FARTHEST:,} times "
+            "the usual size, which no volatility can explain. Correct it, or drop the row."
+        )
+    return np.asarray(scaled)
 
 
 def forecasts(hypers: Floats, earlier: Floats, later: Floats) -> Forecasts:
