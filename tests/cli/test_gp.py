@@ -54,6 +54,33 @@ def test_ordinal_predicts_another_table_in_numeric_order(gp, tmp_path):
     assert found["label"].to_list() == [9, 10]
 
 
+def test_regress_predicts_held_out_and_blank_rows_and_scores_the_former(gp, tmp_path):
+    values = 50 + 10 * np.sin(X) + np.random.default_rng(1).normal(size=40)
+    table = TABLE.with_columns(
+        y=pl.Series([None, *values[1:]]), split=pl.Series(["train", "test"] * 20)
+    )
+    options = (
+        "--noise",
+        "student-t",
+        "--kernel",
+        "matern52(length=gamma(2))",
+        "--out",
+        tmp_path / "out",
+    )
+    status, said, _ = gp("regress", table, *options)
+    assert (status, "on 19 rows" in said) == (0, True)
+    found = pl.read_csv(tmp_path / "out/predictions.csv")
+    ends = found["prediction_low", "latent_low", "prediction", "latent_high", "prediction_high"]
+    assert (np.diff(ends.to_numpy()) > 0).all()
+    scores = json.loads((tmp_path / "out/gp.json").read_text())["scores"]
+    errors = np.abs(found["prediction"].to_numpy() - values)[1::2]
+    assert scores["absolute_error"] == pytest.approx(errors.mean())
+    assert (errors.mean() < 1.5, scores["coverage"] > 0.7) == (True, True)
+    (tmp_path / "new.csv").write_text("size\n0\n")
+    found = printed(gp("regress", table, "--predict", tmp_path / "new.csv")[1])
+    assert found["prediction"].to_list() == pytest.approx([50], abs=1.5)
+
+
 def test_intensity_and_volatility(gp):
     found = printed(gp("intensity", TABLE["size"].to_frame(), "--window", "-4,4", "--cells", 8)[1])
     assert found["intensity"].sum() == pytest.approx(40, rel=0.25)
@@ -86,6 +113,8 @@ def test_volatility_is_finite_in_any_units(gp):
         ("classify", TABLE, ["--costs", "0,1,1"], "2 x 2"),
         ("classify", TABLE, ["--target", "size"], "measurements"),
         ("ordinal", "a,y\n1,low\n2,high\n", [], "--classes"),
+        ("regress", "a,y\n1,2\n2,high\n", [], "'high' at line 3, column 'y'"),
+        ("regress", TABLE, ["--kernel", "periodic(period=0)"], "period must be a positive"),
         ("intensity", "a,b,c\n1,2,3\n", [], "--columns"),
         ("volatility", "0.1\n0.2\n", [], "header"),
         ("volatility", pl.DataFrame({"r": [1e200, *X]}), [], "1e+200 at line 2 "),

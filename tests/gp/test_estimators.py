@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
+from scipy.special import expit, softmax
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer
 from sklearn.utils import estimator_checks
@@ -15,9 +17,11 @@ from dicast.gp import (
     GPClassifier,
     GPIntensity,
     GPOrdinalRegressor,
+    GPRegressor,
     GPVolatility,
     Linear,
     Matern,
+    Periodic,
     _inducing,
 )
 
@@ -42,6 +46,18 @@ FITS = {
     "plane": (GPIntensity(cells=8, **QUICK), np.column_stack([EVENTS, EVENTS[::-1] % 1]), None),
     "volatility": (GPVolatility(**QUICK), RETURNS, None),
 }
+FORMAT_1 = list(FITS)
+FITS["regressor"] = (
+    GPRegressor(
+        Periodic(stats.norm(3, 0.2), column="$a$") * Matern(length=9),
+        noise="student-t",
+        df=stats.gamma(2, scale=10),
+        **QUICK,
+    ),
+    FRAME,
+    SIGNAL,
+)
+FITS["classes"] = (GPClassifier(**QUICK), X, np.digitize(SIGNAL, [-2, 2]))
 
 
 def fitted(name):
@@ -53,7 +69,7 @@ def outputs(model, rows):
     return getattr(model, "predict_proba", model.predict)(rows)
 
 
-@pytest.mark.parametrize("kind", [GPClassifier, GPOrdinalRegressor])
+@pytest.mark.parametrize("kind", [GPClassifier, GPOrdinalRegressor, GPRegressor])
 def test_scikit_learns_checks(kind):
     unordered = "The check's classes have no order, or it expects the likeliest and not the median."
     excused = ("check_classifiers_train", "check_classifiers_classes")
@@ -109,12 +125,39 @@ def test_a_stored_fit_predicts_and_plots_as_it_did(name, tmp_path):
         dicast.load(tmp_path)
 
 
-@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_fits_of_format_1_predict_what_they_did(name):
     """Users have files like these. Never write them again: add new ones for a new format."""
     expected = pl.read_csv(FIXTURES / "predictions.csv").filter(fit=name)["value"]
     found = outputs(dicast.gp.load(FIXTURES / f"{name}.nc"), FITS[name][1][:3])
     np.testing.assert_allclose(found.ravel(), expected, rtol=0.02, atol=0.01)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_draws_of_the_latent_function_agree_with_its_band(name):
+    model = fitted(name)
+    rows = [[5], [150], [299], [310], [5000]] if name == "volatility" else FITS[name][1][:5]
+    rows = rows + 0.3 if hasattr(model, "inducing") else rows
+    (mean, low, high), draws = model.predict_latent(rows), model.sample_latent(rows, 400)
+    assert draws.shape == (400, *mean.shape) == (400, 5, *[3] * (name == "classes"))
+    assert (np.abs(draws.mean(axis=0) - mean) < 0.15 * (high - low)).all()
+    assert np.mean((low <= draws) & (draws <= high)) == pytest.approx(0.9, abs=0.06)
+    np.testing.assert_array_equal(draws, model.sample_latent(rows, 400))
+
+
+def test_the_latent_function_is_what_the_predictions_come_from():
+    draws = fitted("classifier").sample_latent(FRAME, 400)
+    expected = fitted("classifier").predict_proba(FRAME)[:, 1]
+    np.testing.assert_allclose(expit(draws).mean(axis=0), expected, atol=0.01)
+    found = softmax(fitted("classes").sample_latent(X, 400), axis=2).mean(axis=0)
+    np.testing.assert_allclose(found, fitted("classes").predict_proba(X), atol=0.01)
+    found = np.exp(fitted("time").sample_latent([2, 8], 40)).mean(axis=0)
+    np.testing.assert_allclose(found, fitted("time").predict([2, 8]))
+    calm, wild, far = fitted("volatility").sample_latent([50, 150, 10**6], 1000).T
+    assert (wild > calm).all()
+    assert (far.mean(), far.std()) == pytest.approx((0, 1), abs=0.1)
+    with pytest.raises(dicast.InputError, match="whole numbers"):
+        fitted("volatility").predict_latent([0.5])
 
 
 def test_units_constant_columns_and_threads_change_nothing():

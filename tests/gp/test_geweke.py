@@ -6,12 +6,14 @@ sweeps with new data. A correct sweep keeps that joint distribution, so no stati
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from dicast._utils.numerics.variates import draw_rows
 from dicast.gp._inducing import match_inducing_points
-from dicast.gp._kernels import Linear, Matern, SquaredExponential
+from dicast.gp._kernels import Linear, Matern, Periodic, SquaredExponential, Units
 from dicast.gp._likelihoods import Categorical, Ordinal, Poisson, Warped, warp
 from dicast.gp._model import LatentModel
+from dicast.gp._noise import GaussianNoise, StudentNoise
 from dicast.gp._points import PointsGP
 from dicast.gp._sampler import approximation, updates
 from dicast.gp._sampler.approximation import KernelCache, Sites, State
@@ -59,9 +61,26 @@ MODELS = {
 }
 
 
+def measured(kind, *settings):
+    def simulate(values, params, rng):
+        noise = kind(NONE, *settings).quantiles(rng.standard_normal(len(values)), params)
+        return kind(values[:, 0] + noise, *settings)
+
+    return kind(1.0 * NONE, *settings), simulate
+
+
+UNITS = Units(["x"], np.array([True]), np.array([2.0]))
+CYCLES = (Periodic(stats.gamma(20, scale=0.1), length=1) * Matern())._bind(UNITS)
+REGRESSIONS = {
+    "gaussian": (points(SquaredExponential()), *measured(GaussianNoise)),
+    "student": (points(Linear()), *measured(StudentNoise, None, 1.0, stats.uniform(0.5, 1.5))),
+    "student, low rank, cycles": (points(CYCLES, [[-0.8], [1.0]]), *measured(StudentNoise, 0.5)),
+}
+
+
 def drift(name, latent="hmc", hyper="surrogate", replicates=120, sweeps=3):
     """The largest z-score of any statistic's mean change."""
-    process, likelihood, simulate = MODELS[name]
+    process, likelihood, simulate = (MODELS | REGRESSIONS)[name]
     rng, model, changes = np.random.default_rng(0), LatentModel(process, likelihood), []
     shape, prior = (len(ROWS), likelihood.outputs), model.prior
     # Any approximation must do, so this one is arbitrary.
@@ -106,7 +125,7 @@ def drift(name, latent="hmc", hyper="surrogate", replicates=120, sweeps=3):
     return np.abs(np.mean(changes, axis=0) / np.std(changes, axis=0)).max() * np.sqrt(replicates)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | REGRESSIONS)
 def test_the_default_sweep_keeps_the_joint_distribution(name):
     assert drift(name) < LIMIT
 
@@ -135,7 +154,8 @@ def test_a_wrong_likelihood_is_caught(name, monkeypatch):
     assert drift(name, sweeps=2) > LIMIT
 
 
-def test_a_missing_jacobian_is_caught(monkeypatch):
+@pytest.mark.parametrize("name", ["three classes, low rank", "gaussian"])
+def test_a_missing_jacobian_is_caught(name, monkeypatch):
     right = approximation.Approximation.__init__
 
     def without(self, cov_factor, sites):
@@ -143,7 +163,15 @@ def test_a_missing_jacobian_is_caught(monkeypatch):
         self.log_jacobian = 0.0
 
     monkeypatch.setattr(approximation.Approximation, "__init__", without)
-    assert drift("three classes, low rank", sweeps=2) > LIMIT
+    assert drift(name, sweeps=2) > LIMIT
+
+
+def test_weights_that_ignore_the_data_are_caught(monkeypatch):
+    def from_the_prior(noise, values, params, rng):
+        return rng.gamma(noise.df(params) / 2, 2 / noise.df(params), len(values))
+
+    monkeypatch.setattr(StudentNoise, "draw_weights", from_the_prior)
+    assert drift("student", sweeps=2) > LIMIT
 
 
 def test_a_missing_proposal_ratio_is_caught(monkeypatch):

@@ -4,7 +4,8 @@ from sklearn.gaussian_process import kernels as peers
 
 from dicast import InputError
 from dicast.gp._inducing import choose_inducing_points, match_inducing_points
-from dicast.gp._kernels import Pairs, make_kernel
+from dicast.gp._kernels import Pairs
+from dicast.gp._parsing import make_kernel
 from dicast.gp._points import PointsGP, cholesky
 from dicast.gp._structured import GridGP, MarkovGP
 

@@ -6,7 +6,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -70,6 +70,36 @@ class Common:
 _DEFAULTS = Common()
 
 
+@app.command(sort_key=-1)
+def regress(
+    table: Input,
+    /,
+    *,
+    target: str | None = None,
+    predict: Path | None = None,
+    kernel: str = _KERNEL,
+    noise: Literal["gaussian", "student-t"] = "gaussian",
+    inducing: int | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Predict a number from columns of numbers.
+
+    Args:
+        table: As for classify.
+        target: The column to predict. The default is one named y, target or the like.
+        predict: Another table, to predict instead.
+        kernel: As for classify.
+        noise: Choose student-t for data with outliers.
+        inducing: As for classify.
+    """
+    from dicast.gp import _commands
+
+    settings = common.prepare(table, predict)
+    model = dicast.gp.GPRegressor(kernel, noise=noise, inducing=inducing, **settings)
+    options = _commands.TableOptions(common.columns, common.encoding, target, predict)
+    _report(model, _commands.regress(model, table, options, warn), common)
+
+
 @app.command(sort_key=0)
 def classify(
     table: Input,
@@ -91,7 +121,8 @@ def classify(
         target: The column of classes. The default is one named y, label, target or the like.
         predict: Another table, to predict instead.
         kernel: squared-exponential, matern12, matern32 or matern52, each with -ard for a length
-            scale a column; linear; or several with + between them.
+            scale a column; linear; periodic(period=12); or several with + or * between them. A
+            value or a prior goes in brackets, as in matern32(amplitude=2, length=gamma(3)).
         inducing: The most inducing points. The default is exact up to 800 rows, and otherwise 200.
         costs: The cost of each decision for each true class, classes in sorted order: 0,1,5,0
             makes a missed second class cost 5.
@@ -158,7 +189,7 @@ def intensity(
         window: Where events were looked for, as LOW,HIGH or LOW,HIGH,LOW,HIGH. The default is a
             little wider than their range.
         cells: Along each axis. The default is 128 in time and 64 in a plane.
-        kernel: As for classify, but in a plane not linear and no sum.
+        kernel: As for classify, but in a plane only one squared exponential or Matern.
     """
     from dicast.gp import _commands
 

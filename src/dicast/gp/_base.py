@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.random import Generator
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -18,10 +19,13 @@ from dicast._data.posterior import Estimate
 from dicast._engine.diagnostics import assess_hyperparameters
 from dicast._engine.run import Run
 from dicast._io import netcdf
-from dicast._utils.arrays import Floats
+from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import give_warnings, require_whole
 from dicast._version import VERSION
+from dicast.gp._hyperparameters import setting_text
+from dicast.gp._kernels import with_params
 from dicast.gp._model import LatentModel
+from dicast.gp._parsing import make_kernel, read_setting
 from dicast.gp._sampler import evidence, sampling
 from dicast.gp._sampler.approximation import Sites
 from dicast.gp._sampler.sampling import Draws, SamplerOptions
@@ -29,6 +33,7 @@ from dicast.mcmc import Evidence
 from dicast.mcmc._validation import make_run
 
 FORMAT_VERSION = 2
+_LATENT_STREAM = 1 << 22
 # The variables in a stored fit that hold the fields of `Sites` and of `Draws`, in their order.
 _SITES_KEYS = ("values", "own", "gradient", "weights", "coupling", "growth")
 _DRAWS_KEYS = ("hypers", "log_likelihood", "kept_hypers", "kept_noise")
@@ -38,6 +43,7 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
     """The base of the estimators. A subclass builds its model from the arrays in `_data` alone."""
 
     _names: ClassVar[tuple[str, ...]] = ()  # attributes that hold the user's names, to be stored
+    _priors: ClassVar[tuple[str, ...]] = ()  # settings that may be priors, and are stored as text
 
     chains: int
     draws: int | None
@@ -48,6 +54,22 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _model(self) -> LatentModel: ...
+
+    @abstractmethod
+    def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
+        """A joint draw of the latent function at new inputs, for each `chosen` kept draw."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. A name such as `kernel__length` changes one of the kernel's.
+
+        The estimator then gets a new kernel, and the old one stays as it was.
+        """
+        keys = [key for key in params if key.startswith("kernel__") and hasattr(self, "kernel")]
+        nested = {key.removeprefix("kernel__"): params.pop(key) for key in keys}
+        super().set_params(**params)
+        if nested:
+            super().set_params(kernel=with_params(make_kernel(self.kernel), nested))
+        return self
 
     def _options(self) -> SamplerOptions:
         draws = self._default_draws() if self.draws is None else self.draws
@@ -73,9 +95,8 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
     def _summarize(self, draws: Draws, notices: list[str]) -> None:
         """Set the fitted attributes from `draws`, after sampling or loading."""
         self._draws, self._notices, model = draws, notices, self._model()
-        named = [model.named(row) for row in draws.hypers.reshape(-1, draws.hypers.shape[2])]
-        shape = draws.hypers.shape[:2]
-        by_name = {name: np.reshape([row[name] for row in named], shape) for name in named[0]}
+        named, shape = model.named(np.concatenate(draws.hypers)), draws.log_likelihood.shape
+        by_name = {name: values.reshape(shape) for name, values in named.items()}
         self.hyperparameters_ = self._in_data_units(by_name)
         traces = {**self.hyperparameters_, "log likelihood": draws.log_likelihood}
         verdict = assess_hyperparameters(traces)
@@ -88,12 +109,29 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
     def _columns(self) -> list[str]:
         return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
-    def _kept(self, model: LatentModel) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """The kernel's parameters, the likelihood's and the whitened values of each kept draw."""
-        for hypers, whitened in zip(
-            self._draws.kept_hypers, self._draws.kept_whitened, strict=True
-        ):
-            yield *model.split(hypers), whitened
+    def _kept(
+        self, model: LatentModel, chosen: Integers | None = None
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """The kernel's parameters, the likelihood's and the whitened values of kept draws."""
+        for at in range(len(self._draws.kept_hypers)) if chosen is None else chosen.tolist():
+            yield *model.split(self._draws.kept_hypers[at]), self._draws.kept_whitened[at]
+
+    def _thinned(self, most: int) -> Integers:
+        """The indices of up to so many kept draws, evenly spaced."""
+        kept = len(self._draws.kept_hypers)
+        return np.linspace(0, kept, min(most, kept), endpoint=False).astype(np.int64)
+
+    def sample_latent(self, X: Any, draws: int = 100, *, seed: int = 0) -> Floats:  # noqa: N803
+        """Draws of the latent function at the rows of X, as draws x rows.
+
+        Each draw is one whole function, under its own draw of the hyperparameters. The estimator's
+        `predict_latent` says what the function is.
+        """
+        check_is_fitted(self)
+        require_whole("draws", draws, 1)
+        rng = Run(seed).stream(_LATENT_STREAM)
+        chosen = np.resize(rng.permutation(len(self._draws.kept_hypers)), draws)
+        return self._latent_draws(X, chosen, rng)
 
     def summary(self) -> Any:
         """A Polars frame with each hyperparameter's mean, 90% interval, ESS and R-hat."""
@@ -132,9 +170,11 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         netcdf.replace_fit(Path(path).expanduser(), self._write, read_fit)
 
     def _settings(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False) | {"random_state": self._seed}
+        settings |= {name: setting_text(settings[name]) for name in self._priors if settings[name]}
         return {
             name: str(value) if name == "kernel" else np.asarray(value).tolist()
-            for name, value in (self.get_params() | {"random_state": self._seed}).items()
+            for name, value in settings.items()
         }
 
     def _write(self, path: Path) -> None:
@@ -164,7 +204,9 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
 
     @classmethod
     def _restore(cls, stored: "StoredFit") -> Self:
-        about, fitted = stored.about, cls(**stored.about["settings"])
+        about, settings = stored.about, dict(stored.about["settings"])
+        settings |= {name: read_setting(settings[name]) for name in cls._priors if settings[name]}
+        fitted = cls(**settings)
         for name in about["names"].keys() & {*cls._names, "feature_names_in_"}:
             has_text = any(isinstance(each, str) for each in about["names"][name])
             setattr(fitted, name, np.array(about["names"][name], object if has_text else None))

@@ -25,7 +25,7 @@ class GPClassifier(Supervised):
     For two or more classes, P(class | x) = softmax(f(x)), where f has a Gaussian process prior.
 
     Args:
-        kernel: A kernel of `dicast.gp`, or a name such as "matern32-ard" or "linear+matern52".
+        kernel: A kernel of `dicast.gp`, or its text, such as "matern32-ard" or "linear+matern52".
         inducing: The most inducing points. With more distinct rows than that, the process is
             approximated. By default it is exact up to 800 rows, and otherwise has 200 points.
         latent_update: hmc, mmala, simplified-mmala, rmhmc or elliptical-slice.
@@ -101,7 +101,9 @@ class GPClassifier(Supervised):
 
     def plot(self, columns: Sequence[str | int] | None = None) -> "Figure":
         """The probabilities along each of some columns, with the others at their medians."""
-        profiles = self._profiles(columns, lambda each: each[..., self._plotted()])
+        profiles = self._profiles(
+            columns, lambda rows: self._band(rows, lambda each: each[..., self._plotted()])
+        )
         return _figures.profiles(profiles, "probability", self.classes_[self._plotted()].tolist())
 
     def _plotted(self) -> list[int]:

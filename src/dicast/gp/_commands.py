@@ -18,6 +18,7 @@ from dicast.gp._classifier import GPClassifier, decisions
 from dicast.gp._intensity import GPIntensity
 from dicast.gp._ordinal import GPOrdinalRegressor, medians
 from dicast.gp._outliers import Place
+from dicast.gp._regressor import GPRegressor
 from dicast.gp._volatility import GPVolatility
 
 _TARGET = {"target": ("y", "label", "target", "class grade outcome truth")}
@@ -79,6 +80,23 @@ class Table(NumericTable):
             found[name] = numbers
         return pl.DataFrame(found)
 
+    def like(self, fitted: pl.DataFrame) -> pl.DataFrame:
+        """The columns that were `fitted`, from this table."""
+        found = self.numbers([self.find(column, "the fit")[0] for column in fitted.columns])
+        found.columns = fitted.columns
+        return found
+
+    def measurements(self, at: int) -> Floats:
+        """A target of numbers, with NaN where it is missing."""
+        values, words = self.floats(at)
+        if len(bad := np.union1d(words, np.flatnonzero(np.isinf(values)))):
+            raise InputError(
+                f"{self.raw.source} has {quoted([self.text(at)[int(bad[0])]])} at "
+                f"{self.place(int(bad[0]))}, column {self.raw.header[at]!r}, where a number should "
+                "be. Correct it or leave it empty. For classes, use `dicast gp classify`."
+            )
+        return values
+
     def held_out(self) -> Flags:
         """The rows that a column `split` marks as other than "train"."""
         if self.raw.has("split"):
@@ -86,6 +104,15 @@ class Table(NumericTable):
             if (training := marks.str.starts_with("train")).any():
                 return ~training.to_numpy()
         return np.zeros(len(self.rows), bool)
+
+    def training(self, target: int, has_target: Flags) -> Flags:
+        """The rows to learn from."""
+        if not (training := has_target & ~self.held_out()).any():
+            name = self.raw.header[target]
+            raise InputError(
+                f"{self.raw.source} has no row to learn from with a value of {name!r}."
+            )
+        return training
 
     def among(self, chosen: Flags) -> Place:
         """Says where a row is, given its index among the `chosen` ones."""
@@ -100,7 +127,7 @@ class Table(NumericTable):
 
 
 class TableOptions(NamedTuple):
-    """What the user asked a command to read. Only `classify` and `ordinal` have a target."""
+    """What the user asked a command to read. Events and returns have no target."""
 
     columns: str | None
     encoding: str | None
@@ -182,9 +209,7 @@ def _fit_and_predict(
         table.numbers(table.inputs(options.columns, target, warn)),
         _labels(table, target),
     )
-    training, name = ~is_blank(labels).to_numpy() & ~table.held_out(), table.raw.header[target]
-    if not training.any():
-        raise InputError(f"{table.raw.source} has no row to learn from with a value of {name!r}.")
+    training, name = table.training(target, ~is_blank(labels).to_numpy()), table.raw.header[target]
     classes = list(options.classes or matching.merge_labels(labels.filter(training))[0])
     if options.classes is None and len(classes) > max(20, 0.6 * training.sum()):
         raise InputError(
@@ -198,8 +223,7 @@ def _fit_and_predict(
     new, new_rows, truth = table, rows, np.where(training, UNKNOWN, codes)
     if options.predict is not None:
         new = Table.open(options.predict, warn, options.encoding)
-        new_rows = new.numbers([new.find(column, "the fit")[0] for column in rows.columns])
-        new_rows.columns, truth = rows.columns, np.full(len(new_rows), UNKNOWN)
+        new_rows, truth = new.like(rows), np.full(len(new.rows), UNKNOWN)
         if name in new.raw.header:
             given = _labels(new, new.raw.header.index(name))
             truth = matching.find_labels(given.fill_null(""), classes)
@@ -208,14 +232,51 @@ def _fit_and_predict(
     # The classifier sorts its classes as text, which may not be the order here.
     fitted = model.classes_.tolist()
     order = matching.find_labels(pl.Series(classes), fitted)
-    description = (
-        f"Fitted {name!r} on {counted(int(training.sum()), 'row')} of "
-        f"{counted(rows.width, 'column')}: {quoted(rows.columns, 8)}."
-    )
+    description = _describe_fit(name, rows.filter(training))
     truth = np.append(order, UNKNOWN)[truth]
     return _Prediction(
         new.ids(), pl.Series(fitted), model.predict_proba(new_rows), truth, description
     )
+
+
+def _describe_fit(target: str, rows: pl.DataFrame) -> str:
+    return (
+        f"Fitted {target!r} on {counted(len(rows), 'row')} of "
+        f"{counted(rows.width, 'column')}: {quoted(rows.columns, 8)}."
+    )
+
+
+def regress(model: GPRegressor, source: Any, options: TableOptions, warn: Warn) -> Outcome:
+    table = Table.open(source, warn, options.encoding)
+    target = table.target(options.target)
+    rows, name = (
+        table.numbers(table.inputs(options.columns, target, warn)),
+        table.raw.header[target],
+    )
+    values = table.measurements(target)
+    training = table.training(target, ~np.isnan(values))
+    new, new_rows, truth = table, rows, np.where(training, np.nan, values)
+    if options.predict is not None:
+        new = Table.open(options.predict, warn, options.encoding)
+        new_rows, truth = new.like(rows), np.full(len(new.rows), np.nan)
+        if name in new.raw.header:
+            truth = new.measurements(new.raw.header.index(name))
+    rows = rows.filter(training)
+    model._fit_table(rows, pl.Series(name, values[training]), table.among(training))
+    band, latent = model.predict_band(new_rows), model.predict_latent(new_rows)
+    fields = dict(zip((f"prediction{end}" for end in ENDS), band, strict=True))
+    fields |= {"latent_low": latent.low, "latent_high": latent.high}
+    scores = {}
+    if (known := ~np.isnan(truth)).any():
+        truth, (mean, low, high) = truth[known], (part[known] for part in band)
+        densities = model.log_predictive_density(new_rows.filter(known), truth)
+        scores = {
+            "absolute_error": float(np.abs(mean - truth).mean()),
+            "log_density": float(densities.mean()),
+            "coverage": float(np.mean((low <= truth) & (truth <= high))),
+        }
+    predictions = pl.DataFrame(fields).insert_column(0, new.ids())
+    return Outcome(predictions, _describe_fit(name, rows), scores)
 
 
 def _labels(table: Table, at: int) -> pl.Series:

@@ -52,7 +52,7 @@ def step(
     number = int(np.searchsorted(WINDOWS, warmed, side="right"))
     adaptation, window = old.adaptation, copy.deepcopy(old.window)
     if number > old.window_number and window.hypers and WINDOWS[old.window_number] < 1:
-        adaptation, cache = sampling.adapt(adaptation, [window]), None
+        adaptation, cache = sampling.adapt(adaptation, [window], grows=True), None
     # An approximation that follows the labels lets the hyperparameters move further.
     sites = _add_to_gradient(adaptation.sites, likelihood.label_term)
     cache = cache.with_data(model, sites) if cache else KernelCache(model, sites, old.kernel_params)

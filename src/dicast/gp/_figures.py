@@ -26,7 +26,13 @@ class Profile(NamedTuple):
     observed: Floats  # the column's values in the data
 
 
-def profiles(plotted: Sequence[Profile], quantity: str, curves: Sequence[object]) -> "Figure":
+def profiles(
+    plotted: Sequence[Profile],
+    quantity: str,
+    curves: Sequence[object],
+    points: Floats | None = None,
+) -> "Figure":
+    """`points` are data to show in the first panel, as rows x (column, quantity)."""
     columns = min(len(plotted), 3)
     rows = -(-len(plotted) // columns)
     figure, axes = panels(2.0 + 3.0 * columns, 0.8 + 2.6 * rows, rows, columns)
@@ -40,6 +46,8 @@ def profiles(plotted: Sequence[Profile], quantity: str, curves: Sequence[object]
             each.sharey(axes[0])
     for each in axes[len(plotted) :]:
         each.remove()
+    if points is not None:
+        axes[0].plot(*_thinned(points).T, ".", color=GREY, ms=3)
     axes[0].autoscale()
     figure.supylabel(f"{quantity}, with its 90% band", fontsize=10)
     lines = axes[0].lines[: min(len(curves), len(SERIES))]

@@ -1,9 +1,11 @@
 """The log-Gaussian Cox process."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,10 +14,11 @@ from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted, quoted, require_whole
 from dicast.gp import _figures, _inducing
 from dicast.gp._base import LatentGaussian, as_columns
-from dicast.gp._kernels import Kernel, Stationary, make_kernel
+from dicast.gp._kernels import Bound, Kernel, Stationary, Units
 from dicast.gp._likelihoods import Poisson
 from dicast.gp._model import GaussianProcess, LatentModel
 from dicast.gp._outliers import Place, outlier_notices, row_number
+from dicast.gp._parsing import make_kernel
 from dicast.gp._points import PointsGP
 from dicast.gp._structured import GridGP
 from dicast.mcmc._validation import read_rows
@@ -34,7 +37,8 @@ class GPIntensity(LatentGaussian):
     attributes that are not listed here are those of `GPClassifier`.
 
     Args:
-        kernel: In a plane it is a product over the two axes, and cannot be linear or a sum.
+        kernel: In a plane it is a product over the two axes, and is a squared exponential or a
+            Matern.
         window: Where events were looked for, as (low, high) or ((low, high), (low, high)). The
             default is the events' range, widened by their mean spacing.
         cells: The number along each axis; by default 128 in time and 64 in a plane.
@@ -137,7 +141,10 @@ class GPIntensity(LatentGaussian):
         return Poisson(counts, float(counts.mean()))
 
     def _model(self) -> LatentModel:
-        kernel, count = make_kernel(self.kernel), int(self._data["cells"][0])
+        given, count = make_kernel(self.kernel), int(self._data["cells"][0])
+        inputs = np.diff(self._data["window"])[:, 0] / self._span()
+        # Lengths under the default prior are reported as shares of the window.
+        kernel = given._bind(Units(self._columns(), inputs > 0, inputs, 1.0, 1 / self._span()))
         # The cells' centres, scaled as any inputs are.
         axis = (np.arange(count) + 0.5 - count / 2) / count * self._span()
         process: GaussianProcess
@@ -146,24 +153,17 @@ class GPIntensity(LatentGaussian):
             points = _inducing.farthest_first(rows)
             inducing = points, _inducing.match_inducing_points(rows, points)
             process = PointsGP(kernel, rows, inducing, self._columns(), 0)
-        elif isinstance(kernel, Stationary):
+        elif isinstance(given, Stationary) and isinstance(kernel, Bound):
             process = GridGP(kernel, [axis, axis], self._columns())
         else:
             raise InputError(
-                f"In a plane the kernel cannot be {kernel}. Use a squared exponential or a Matern."
+                f"In a plane the kernel cannot be {given}. Use a squared exponential or a Matern."
             )
         return LatentModel(process, self._likelihood())
 
     def _span(self) -> float:
         """The window's width in scaled units."""
         return math.sqrt(12 / self.n_features_in_)
-
-    def _in_data_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
-        """Length scales are reported as shares of the window."""
-        return {
-            name: each / (self._span() if name.startswith("length") else 1)
-            for name, each in draws.items()
-        }
 
     def _cell_size(self) -> float:
         return float(np.prod(np.diff(self._data["window"]) / self._data["cells"][0]))
@@ -175,17 +175,13 @@ class GPIntensity(LatentGaussian):
 
     def _summarize(self, draws: Any, notices: list[str]) -> None:
         super()._summarize(draws, notices)
-        model, likelihood, count = self._model(), self._likelihood(), int(self._data["cells"][0])
-        rates = [
-            likelihood.rates(model.process.cov_factor(kernel_params).times(whitened), params)
-            for kernel_params, params, whitened in self._kept(model)
-        ]
+        rates, count = np.exp(list(self._log_intensities())), int(self._data["cells"][0])
         self.window_ = self._data["window"]
         self.centres_ = [
             low + (np.arange(count) + 0.5) / count * (high - low) for low, high in self.window_
         ]
         grids = np.reshape(rates, (len(rates), *[count] * self.n_features_in_))
-        self.intensity_ = Estimate.of(grids / self._cell_size())
+        self.intensity_ = Estimate.of(grids)
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
         """The mean intensity at each row of X, which must lie inside the window."""
@@ -195,6 +191,22 @@ class GPIntensity(LatentGaussian):
         """The intensity at each row of X as `mean`, with the ends of its 90% interval."""
         cells = self._cells(read_rows(self, as_columns(X), fitting=False))
         return Estimate._make(part.ravel()[cells] for part in self.intensity_)
+
+    def predict_latent(self, X: Any) -> Estimate:  # noqa: N803
+        """The log intensity at each row of X as `mean`, with the ends of its 90% interval."""
+        check_is_fitted(self)
+        return Estimate.of(self.sample_latent(X, len(self._draws.kept_hypers)))
+
+    def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
+        cells = self._cells(read_rows(self, as_columns(table), fitting=False))
+        return np.array([logs[cells] for logs in self._log_intensities(chosen)])
+
+    def _log_intensities(self, chosen: Integers | None = None) -> Iterator[Floats]:
+        """Each cell's, in each of the `chosen` kept draws."""
+        model, likelihood = self._model(), self._likelihood()
+        for kernel_params, params, whitened in self._kept(model, chosen):
+            values = model.process.cov_factor(kernel_params).times(whitened)
+            yield likelihood.log_rates(values, params) - math.log(self._cell_size())
 
     def plot(self) -> "Figure":
         """The intensity with its 90% band, and the events."""

@@ -70,8 +70,9 @@ class Ordinal(Likelihood):
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self._derivatives(values, params)[2].clip(0, 1)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        return {f"threshold_{at}": value for at, value in enumerate(_thresholds(params)[1:-1], 1)}
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        inner = np.array([_thresholds(params)[1:-1] for params in draws])
+        return {f"threshold_{at}": values for at, values in enumerate(inner.T, 1)}
 
     def probabilities(self, values: Floats, params: Floats) -> Floats:
         return np.diff(ndtr(_thresholds(params) - values), axis=1)
@@ -112,11 +113,14 @@ class Poisson(Likelihood):
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self.rates(values, params)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        return {"level": math.exp(params[0])}
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        return {"level": np.exp(draws[:, 0])}
 
     def rates(self, values: Floats, params: Floats) -> Floats:
-        return np.asarray(np.exp(values[:, 0] + self._base + params[0]))
+        return np.exp(self.log_rates(values, params))
+
+    def log_rates(self, values: Floats, params: Floats) -> Floats:
+        return np.asarray(values[:, 0] + self._base + params[0])
 
 
 class Warped(Likelihood):
@@ -137,8 +141,9 @@ class Warped(Likelihood):
         sd, slope = warp(values[:, 0], params)
         return 2 * np.square(slope / sd)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        reported = params[0], math.exp(params[1]), math.exp(params[2]), params[3], expit(params[4])
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        mean, level, slope, bend, floor = draws.T
+        reported = mean, np.exp(level), np.exp(slope), bend, expit(floor)
         return dict(zip(("mean", "level", "slope", "bend", "floor"), reported, strict=True))
 
 

@@ -9,10 +9,12 @@ from dicast.gp._base import read_fit
 from dicast.gp._classifier import GPClassifier
 from dicast.gp._intensity import GPIntensity
 from dicast.gp._ordinal import GPOrdinalRegressor
+from dicast.gp._regressor import GPRegressor
 from dicast.gp._volatility import GPVolatility
 
 _ESTIMATORS = {
-    kind.__name__: kind for kind in (GPClassifier, GPOrdinalRegressor, GPIntensity, GPVolatility)
+    kind.__name__: kind
+    for kind in (GPRegressor, GPClassifier, GPOrdinalRegressor, GPIntensity, GPVolatility)
 }
 
 

@@ -5,7 +5,8 @@
     data ~ likelihood(f)
 
 The code calls f the `values`, v the `whitened` values, and A the covariance factor. Both f and v
-have a column for each output of the likelihood. Kernel parameters are always held as logs.
+have a column for each output of the likelihood. The hyperparameters are unconstrained: most
+are logs.
 """
 
 import math
@@ -40,6 +41,8 @@ class Normal(NamedTuple):
         return cls(mean, np.asarray(block_diag(*(part.lower for part in parts)), float))
 
     def whiten(self, values: Floats) -> Floats:
+        if not len(values):
+            return values
         return np.asarray(blas.dtrsv(self.lower, values - self.mean, lower=1))
 
     def unwhiten(self, white: Floats) -> Floats:
@@ -87,6 +90,9 @@ class GaussianProcess(Protocol):
 
     def cov_factor(self, kernel_params: Floats) -> CovarianceFactor: ...
 
+    def reported(self, draws: Floats) -> Floats:
+        """From draws x kernel parameters, the values of `names` as the user reads them."""
+
 
 class Likelihood(ABC):
     """Data whose rows are independent given the latent `values`, which are rows x `outputs`.
@@ -105,8 +111,12 @@ class Likelihood(ABC):
     def curvature(self, values: Floats, params: Floats) -> Floats:
         """Each row's Fisher information about its value, or a smooth approximation to that."""
 
-    def named(self, params: Floats) -> dict[str, float]:
-        """The parameters by name, on the scale on which they are reported."""
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        """Each row's term of the log likelihood. Only an export of the draws needs them."""
+        raise NotImplementedError
+
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        """From draws x parameters, each by name, on the scale on which it is reported."""
         return {}
 
 
@@ -129,11 +139,11 @@ class LatentModel:
     def split(self, hypers: Floats) -> tuple[Floats, Floats]:
         """The kernel's parameters and the likelihood's."""
         count = len(self.process.names)
-        return hypers[:count], hypers[count:]
+        return hypers[..., :count], hypers[..., count:]
 
-    def named(self, hypers: Floats) -> dict[str, float]:
-        kernel_params, params = self.split(hypers)
-        kernel = dict(zip(self.process.names, map(math.exp, kernel_params), strict=True))
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        kernel_params, params = self.split(draws)
+        kernel = dict(zip(self.process.names, self.process.reported(kernel_params).T, strict=True))
         return kernel | self.likelihood.named(params)
 
     def log_joint(self, whitened: Floats, values: Floats, params: Floats) -> float:

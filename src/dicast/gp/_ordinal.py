@@ -120,7 +120,9 @@ class GPOrdinalRegressor(Supervised):
 
     def plot(self, columns: Sequence[str | int] | None = None) -> "Figure":
         """The mean grade along each of some columns, with the others at their medians."""
-        profiles = self._profiles(columns, lambda each: each @ self._grades()[:, None])
+        profiles = self._profiles(
+            columns, lambda rows: self._band(rows, lambda each: each @ self._grades()[:, None])
+        )
         return _figures.profiles(profiles, "mean grade", ["mean grade"])
 
     def _grades(self) -> Floats:

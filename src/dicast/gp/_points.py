@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 from scipy.linalg import blas, lapack
 
 from dicast._utils.arrays import Floats, Integers
@@ -22,6 +23,7 @@ from dicast.gp._kernels import Kernel, Pairs
 OFFSET = 2.0
 """The prior standard deviation of the constant in a classifier's latent function."""
 _JITTER, _NEGLIGIBLE = 1e-7, 1e-5  # as shares of the mean variance
+_PRECISE = 1e-3  # times those two, where the data may have almost no noise
 _MAX_RANK_SHARE, _MIN_POINTS = 0.45, 60  # beyond these limits, truncation does not pay
 _RANK_MARGIN = 6  # consecutive points that add no variance, after which all others are checked
 
@@ -112,6 +114,7 @@ class LowRankFactor:
     inducing: Cholesky
     cross: Floats  # the covariance of rows x inducing points
     size: int  # the rows of v, of which those past the rank of L have no effect
+    precise: bool = False
 
     def times(self, whitened: Floats) -> Floats:
         return self.cross @ self.inducing.solve(whitened[: self.cross.shape[1]], True)
@@ -123,8 +126,10 @@ class LowRankFactor:
         return product
 
     def precision_factor(self, weights: Floats) -> DensePrecision:
-        scaled = self.cross * np.sqrt(weights)[:, None]
-        gram = self.inducing.solve(self.inducing.solve(scaled.T @ scaled).T)
+        scaled = (self.matrix if self.precise else self.cross) * np.sqrt(weights)[:, None]
+        gram = scaled.T @ scaled
+        if not self.precise:  # this order is quicker, but squares the condition number of L
+            gram = self.inducing.solve(self.inducing.solve(gram).T)
         return DensePrecision(Cholesky(cholesky(gram, 1.0)), weights)
 
     @cached_property
@@ -165,7 +170,7 @@ class PointsGP:
     """The process at `rows`, plus a constant whose standard deviation is `offset`.
 
     `inducing` holds the inducing points and, in the exact form, each row's index among them.
-    `full_rank` forbids truncating L.
+    `full_rank` forbids truncating L, and `precise` lowers the jitter and what may be truncated.
     """
 
     def __init__(
@@ -177,9 +182,11 @@ class PointsGP:
         offset: float,
         *,
         full_rank: bool = False,
+        precise: bool = False,
     ) -> None:
         self.kernel, self._offset_variance = kernel, offset**2
         self.points, self._point_of_row = inducing
+        self._precise = precise
         self._among, self._cross = Pairs(self.points, self.points), Pairs(rows, self.points)
         self.shape = len(rows), len(self.points)
         self.prior, self.names = kernel.prior(rows.shape[1]), kernel.names(columns)
@@ -191,12 +198,27 @@ class PointsGP:
         rank = len(factor.lower)
 
         def low_rank(pairs: Pairs) -> LowRankFactor:
-            return LowRankFactor(factor, self._covariance(params, pairs.head(None, rank)), size)
+            cross = self._covariance(params, pairs.head(None, rank))
+            return LowRankFactor(factor, cross, size, self._precise)
 
         if self._point_of_row is None:
             return low_rank(self._cross)
         inner = FullRankFactor(factor) if rank == size else low_rank(self._among)
         return ExactFactor(inner, self._point_of_row)
+
+    def reported(self, draws: Floats) -> Floats:
+        return self.kernel._reported(draws, self.points.shape[1])
+
+    def draw(
+        self, params: Floats, whitened: Floats, pairs: Pairs, among: Pairs, rng: Generator
+    ) -> Floats:
+        """One joint draw at new rows. `among` is new rows x new rows."""
+        loadings, prior = self.loadings(params, pairs)[0], self._covariance(params, among)
+        lower = cholesky(
+            prior - loadings.T @ loadings, _JITTER * _PRECISE * prior.diagonal().mean()
+        )
+        noise = rng.standard_normal((len(lower), whitened.shape[1]))
+        return np.asarray(loadings.T @ whitened[: len(loadings)] + lower @ noise)
 
     def conditional(self, params: Floats, whitened: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
         """The mean and standard deviation at new rows. `pairs` is new rows x inducing points."""
@@ -205,22 +227,24 @@ class PointsGP:
 
     def loadings(self, params: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
         """The new rows' loadings on v, as rank x rows, and their variances given v."""
-        return self._project(self._cholesky(params), params, pairs)
+        return self.project(self._cholesky(params), params, pairs)
 
     def _cholesky(self, params: Floats) -> Cholesky:
         """L for all the inducing points, or for the first few if they determine the others."""
         variance = self.kernel.diagonal(params, self.points).mean() + self._offset_variance
+        variance = max(variance, 1e-200) * (_PRECISE if self._precise else 1.0)
         if max_rank := self._max_rank:
             block = self._covariance(params, self._among.head(max_rank, max_rank))
             lower = cholesky(block.T, _JITTER * variance)
             informative = np.flatnonzero(~(lower.diagonal() ** 2 < _NEGLIGIBLE * variance))
             if (rank := informative.max(initial=0) + 1 + _RANK_MARGIN) <= max_rank:
                 truncated = Cholesky(np.asfortranarray(lower[:rank, :rank]))
-                if self._project(truncated, params, self._among)[1].max() < _NEGLIGIBLE * variance:
+                if self.project(truncated, params, self._among)[1].max() < _NEGLIGIBLE * variance:
                     return truncated
         return Cholesky(cholesky(self._covariance(params, self._among).T, _JITTER * variance))
 
-    def _project(self, factor: Cholesky, params: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+    def project(self, factor: Cholesky, params: Floats, pairs: Pairs) -> tuple[Floats, Floats]:
+        """`loadings`, where the `factor` L is at hand."""
         loadings = factor.solve(self._covariance(params, pairs.head(None, len(factor.lower))).T)
         prior = self.kernel.diagonal(params, pairs.first) + self._offset_variance
         return loadings, prior - np.einsum("an,an->n", loadings, loadings)

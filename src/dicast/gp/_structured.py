@@ -6,12 +6,13 @@ of Cambridge, describes both the Kronecker form and the Markov form.
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dicast._utils.arrays import Floats
-from dicast.gp._kernels import Stationary
+from dicast.gp._kernels import Bound, Stationary
 from dicast.gp._model import Normal
 
 _MIN_EIGENVALUE = 1e-9  # smaller ones are rounding errors
@@ -24,12 +25,17 @@ class GridGP:
     only n x n. `axes` has the cells' centres. Cells are numbered with the second axis fastest.
     """
 
-    def __init__(self, kernel: Stationary, axes: list[Floats], columns: list[str]) -> None:
+    def __init__(self, kernel: Stationary | Bound, axes: list[Floats], columns: list[str]) -> None:
         self._kernel, self._squares = kernel, [(axis[:, None] - axis) ** 2 for axis in axes]
+        self._base = cast(Stationary, kernel.kernel if isinstance(kernel, Bound) else kernel)
         cells = math.prod(map(len, axes))
         self.shape, self.prior, self.names = (cells, cells), kernel.prior(2), kernel.names(columns)
 
+    def reported(self, draws: Floats) -> Floats:
+        return self._kernel._reported(draws, 2)
+
     def cov_factor(self, params: Floats) -> "KroneckerFactor":
+        params = self._kernel._logs(params) if isinstance(self._kernel, Bound) else params
         lengths = np.broadcast_to(np.exp(params[1:]), 2)
         first_values, first = second_values, second = self._eigen(self._squares[0], lengths[0])
         if lengths[0] != lengths[1] or not np.array_equal(self._squares[0], self._squares[1]):
@@ -38,7 +44,7 @@ class GridGP:
         return KroneckerFactor(first, second, sd.reshape(-1, 1))
 
     def _eigen(self, squares: Floats, length: float) -> tuple[Floats, Floats]:
-        values, vectors = np.linalg.eigh(self._kernel.correlation(squares, length))
+        values, vectors = np.linalg.eigh(self._base.correlation(squares, length))
         # With a rule for their signs, the vectors change little when the length does.
         return np.maximum(values, _MIN_EIGENVALUE), vectors * np.where(vectors[0] < 0, -1.0, 1.0)
 
@@ -93,6 +99,9 @@ class MarkovGP:
     def __init__(self, steps: int) -> None:
         self.shape, self.names = (steps, steps), ["memory"]
         self.prior = Normal.of(math.log(20.0), 1.5)
+
+    def reported(self, draws: Floats) -> Floats:
+        return np.exp(draws)
 
     def cov_factor(self, params: Floats) -> "MarkovFactor":
         persistence, sd = self.transition(params)

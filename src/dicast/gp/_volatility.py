@@ -4,10 +4,11 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.utils.validation import check_is_fitted
 
 from dicast._data.posterior import Estimate
-from dicast._utils.arrays import Floats
+from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted
 from dicast._utils.numerics.special import normalised
 from dicast.gp import _figures
@@ -17,7 +18,7 @@ from dicast.gp._likelihoods import Warped, warp
 from dicast.gp._model import LatentModel
 from dicast.gp._outliers import Place, is_outlier, outlier_notices, row_number
 from dicast.gp._structured import MarkovGP
-from dicast.mcmc._validation import read_rows
+from dicast.mcmc._validation import covariates, read_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +27,7 @@ _MIN_RETURNS = 10
 _PRICE_CORRELATION = 0.9  # values with a higher autocorrelation at lag one look like prices
 _FARTHEST = 10_000  # standard deviations
 _FILTERS = 100  # the draws of the hyperparameters that forecasts use
+_PATHS = 5  # into the future, for each kept draw
 _GRID_LIMIT = 5.0  # in standard deviations of the process
 _MIN_GRID, _MAX_GRID = 61, 601
 _HISTORY = 12  # times the memory: older returns no longer bear on the state
@@ -140,6 +142,30 @@ class GPVolatility(LatentGaussian):
         later = np.empty(0) if X is None else self._returns(X, fitting=False)
         return float(self._filtered(later).volatility[-1])
 
+    def predict_latent(self, X: Any) -> Estimate:  # noqa: N803
+        """The process before its warping as `mean`, with the ends of its 90% interval.
+
+        X is one column of steps. The first fitted return is at step 0, and steps past the last one
+        are forecasts.
+        """
+        check_is_fitted(self)
+        return Estimate.of(self.sample_latent(X, _PATHS * len(self._draws.kept_hypers)))
+
+    def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
+        steps, model, last = _steps(table), self._model(), len(self._data["returns"]) - 1
+        needed, back = np.unique(np.append(steps, last), return_inverse=True)
+        known = needed[needed <= last].astype(np.int64)
+        draws = np.empty((len(chosen), len(needed)))
+        for draw, (kernel_params, _, whitened) in zip(
+            draws, self._kept(model, chosen), strict=True
+        ):
+            draw[: len(known)] = model.process.cov_factor(kernel_params).times(whitened)[known, 0]
+        rates = np.exp(-self._draws.kept_hypers[chosen, 0])
+        for at in range(len(known), len(needed)):
+            persistence = np.exp(-rates * (needed[at] - needed[at - 1]))
+            draws[:, at] = rng.normal(persistence * draws[:, at - 1], np.sqrt(1 - persistence**2))
+        return draws[:, back[:-1]]
+
     def plot(self) -> "Figure":
         """The volatility and the warping, with their 90% bands."""
         check_is_fitted(self)
@@ -147,6 +173,15 @@ class GPVolatility(LatentGaussian):
         curves = [scale * warp(latent, params)[0] for _, params, _ in self._kept(self._model())]
         sizes = scale * np.abs(self._data["returns"])
         return _figures.volatility(sizes, self.volatility_, latent, Estimate.of(np.array(curves)))
+
+
+def _steps(table: Any) -> Floats:
+    steps = covariates(table)[0]
+    if steps.shape[1] != 1 or (steps < 0).any() or (steps % 1).any():
+        raise InputError(
+            "X must be one column of steps: whole numbers, with 0 for the first fitted return."
+        )
+    return steps[:, 0]
 
 
 def _standardised(returns: Floats, unit: Floats, place: Place) -> Floats:

@@ -39,8 +39,8 @@ class Sites(NamedTuple):
         weights = likelihood.curvature(values, params) + 1e-12
         return cls(values, params, gradient, weights, coupling, np.zeros(2))
 
-    def at_amplitude(self, log_amplitude: float) -> "Sites":
-        """The sites, rescaled for another amplitude of the kernel.
+    def at_amplitude(self, kernel_params: Floats) -> "Sites":
+        """The sites, rescaled for the kernel's first parameter, which is usually its log amplitude.
 
         Where classes are separable, the likelihood bounds each value on one side only. The values
         then grow almost in proportion to the amplitude, and their mean curvature overstates how
@@ -49,7 +49,7 @@ class Sites(NamedTuple):
         exponent, origin = self.growth
         if not exponent:
             return self
-        scale = np.exp(exponent * (log_amplitude - origin))
+        scale = np.exp(exponent * (kernel_params[0] - origin))
         precision_scale = (1 - 0.75 * exponent) / scale**2
         return self._replace(
             values=self.values * scale,
@@ -133,7 +133,7 @@ class KernelCache:
 
     @cached_property
     def approximation(self) -> Approximation:
-        return Approximation(self.cov_factor, self.sites.at_amplitude(self.kernel_params[0]))
+        return Approximation(self.cov_factor, self.sites.at_amplitude(self.kernel_params))
 
     @cached_property
     def laplace(self) -> Approximation:
@@ -141,9 +141,12 @@ class KernelCache:
 
     def with_data(self, model: LatentModel, sites: Sites) -> "KernelCache":
         """For other data with the same process and curvature, so that the factors are reused."""
-        cache, log_amplitude = KernelCache(model, sites, self.kernel_params), self.kernel_params[0]
-        precision = self.approximation.precision
-        approximation = Approximation(self.cov_factor, sites.at_amplitude(log_amplitude), precision)
+        cache, precision = (
+            KernelCache(model, sites, self.kernel_params),
+            self.approximation.precision,
+        )
+        sites = sites.at_amplitude(self.kernel_params)
+        approximation = Approximation(self.cov_factor, sites, precision)
         vars(cache).update(cov_factor=self.cov_factor, approximation=approximation)
         return cache
 

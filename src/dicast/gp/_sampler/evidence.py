@@ -15,7 +15,9 @@ from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Floats
 from dicast.gp._model import LatentModel
+from dicast.gp._noise import GaussianNoise
 from dicast.gp._sampler.approximation import KernelCache, State
+from dicast.gp._sampler.regression import noise_sites
 from dicast.gp._sampler.sampling import Draws, limit_threads
 from dicast.gp._sampler.updates import MAX_HYPER, LatentUpdate, ResidualDensity
 from dicast.mcmc import Evidence
@@ -30,18 +32,16 @@ _Batch = tuple[Generator, list[float]]  # the log weights of its runs so far
 
 
 def log_evidence(model: LatentModel, draws: Draws, runs: int, run: Run) -> Evidence:
-    from scipy.stats import multivariate_t
-
     def start(hypers: Floats, rng: Generator) -> State:
         kernel_params, params = model.split(hypers)
-        cache = KernelCache(model, draws.sites, kernel_params)
+        sites, noise = draws.sites, model.likelihood
+        if isinstance(noise, GaussianNoise):  # the sites follow its scale, and may then be exact
+            sites = noise_sites(noise, params, sites.weights * noise.scale(sites.params) ** 2)
+        cache = KernelCache(model, sites, kernel_params)
         return State.at_residual(cache, params, rng.standard_normal(model.whitened_shape))
 
-    posterior = draws.hypers.reshape(-1, draws.hypers.shape[2])
-    scale = np.atleast_2d(np.cov(posterior.T)) + 1e-4 * model.prior.lower @ model.prior.lower.T
-    proposal = multivariate_t(posterior.mean(axis=0), scale, df=_DEGREES_OF_FREEDOM)
-    rng = run.stream(_STREAM)
-    proposed = np.reshape(proposal.rvs(runs, rng), (runs, -1))
+    posterior, rng = np.concatenate(draws.hypers), run.stream(_STREAM)
+    proposed, log_proposal = _propose(model, posterior, runs, rng)
     with np.errstate(all="ignore"):
         update, betas = _tune(start(posterior.mean(axis=0), rng), rng)
     parts = np.array_split(proposed, _BATCHES)
@@ -50,16 +50,30 @@ def log_evidence(model: LatentModel, draws: Draws, runs: int, run: Run) -> Evide
         rng, weights = batch
         for hypers in parts[number][done : done + 1]:  # the later batches may be one run shorter
             with np.errstate(all="ignore"):
-                inside = np.abs(hypers).max() < MAX_HYPER
+                inside = np.abs(hypers).max(initial=0) < MAX_HYPER
                 weight = _anneal(start(hypers, rng), update, betas, rng) if inside else -np.inf
             weights.append(weight + model.log_prior(hypers))
         return done + 1, batch
 
     batches: list[_Batch] = [(run.stream(_STREAM, number), []) for number in range(_BATCHES)]
     run_chains(step, batches, len(parts[0]), limit_threads(model, run), "Annealing")
-    log_weights = np.concatenate([weights for _, weights in batches]) - proposal.logpdf(proposed)
+    log_weights = np.concatenate([weights for _, weights in batches]) - log_proposal
     value, error = log_mean_exp(np.where(np.isnan(log_weights), -np.inf, log_weights))
     return Evidence(value, error, "annealing", tuple(annealing_warnings(runs, error)))
+
+
+def _propose(
+    model: LatentModel, posterior: Floats, runs: int, rng: Generator
+) -> tuple[Floats, Floats]:
+    """Each run's hyperparameters, and their log density under the proposal."""
+    from scipy.stats import multivariate_t
+
+    if not posterior.size:  # all are fixed
+        return np.empty((runs, 0)), np.zeros(runs)
+    scale = np.atleast_2d(np.cov(posterior.T)) + 1e-4 * model.prior.lower @ model.prior.lower.T
+    proposal = multivariate_t(posterior.mean(axis=0), scale, df=_DEGREES_OF_FREEDOM)
+    proposed = np.reshape(proposal.rvs(runs, rng), (runs, -1))
+    return proposed, np.asarray(proposal.logpdf(proposed))
 
 
 def _tune(state: State, rng: Generator) -> tuple[LatentUpdate, Floats]:

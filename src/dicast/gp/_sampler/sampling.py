@@ -13,8 +13,10 @@ from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Floats
 from dicast.gp._model import LatentModel, Normal
+from dicast.gp._noise import GaussianNoise
 from dicast.gp._points import PointsGP
 from dicast.gp._sampler.approximation import KernelCache, Sites, State, laplace_approximation
+from dicast.gp._sampler.regression import RegressionUpdates
 from dicast.gp._sampler.updates import HYPER_UPDATES, HyperUpdate, LatentUpdate, likelihood_only
 from dicast.mcmc._sampler import AdaptiveSampler
 from dicast.mcmc._warmup import update_covariance_factor
@@ -50,36 +52,46 @@ class Adaptation(NamedTuple):
     proposal: Normal  # approximates the posterior of the hyperparameters
 
 
+class _Updates:
+    """Updates the latent values, then the kernel's parameters, then the likelihood's."""
+
+    def __init__(self, options: SamplerOptions, state: State) -> None:
+        first, rest = len(state.cache.kernel_params), len(state.params)
+        self.latent = LatentUpdate(options.latent, state.whitened.size)
+        self._hypers = [
+            HyperUpdate(HYPER_UPDATES[options.hyper], slice(0, first), 1 + first // 4),
+            HyperUpdate(likelihood_only, slice(first, first + rest), 1 + rest),
+        ]
+        self.samplers = [self.latent.sampler]
+        self.samplers += [sampler for update in self._hypers for sampler in update.samplers]
+
+    def __call__(self, state: State, proposal: Normal, rng: Generator) -> State:
+        state = self.latent(state, rng)
+        for update in self._hypers:
+            state = update(state, proposal, rng)
+        return state
+
+
 class Chain:
-    """One chain's state and updates. It takes over the `samplers` of an earlier chain, if given."""
+    """One chain's state and updates. It takes over the tuning of earlier `samplers`, if given."""
 
     def __init__(
         self, options: SamplerOptions, state: State, samplers: list[AdaptiveSampler] | None = None
     ) -> None:
-        self.state = state
-        first, rest = len(state.cache.kernel_params), len(state.params)
-        self._latent = LatentUpdate(options.latent, state.whitened.size)
-        self._hypers = [HyperUpdate(HYPER_UPDATES[options.hyper], slice(0, first), 1 + first // 4)]
-        if rest:
-            self._hypers.append(HyperUpdate(likelihood_only, slice(first, first + rest), 1 + rest))
-        if samplers is not None:
-            self._latent.sampler, *others = samplers
-            for update in self._hypers:
-                update.samplers = [others.pop(0) for _ in update.samplers]
-        self.samplers = [self._latent.sampler]
-        self.samplers += [sampler for update in self._hypers for sampler in update.samplers]
+        self.state, is_regression = state, isinstance(state.likelihood, GaussianNoise)
+        self._updates = RegressionUpdates(state) if is_regression else _Updates(options, state)
+        self.samplers = self._updates.samplers
+        for own, earlier in zip(self.samplers, samplers or (), strict=False):
+            vars(own).update(vars(earlier))
 
     def sweep(self, adaptation: Adaptation, rng: Generator) -> State:
-        """Update the latent values, then the kernel's parameters, then the likelihood's."""
         state = self.state
         if state.cache.sites is not adaptation.sites:
-            state = state._replace(cache=replace(state.cache, sites=adaptation.sites))
+            cache = replace(state.cache, sites=adaptation.sites)
+            state = state._replace(cache=cache)
         with np.errstate(all="ignore"):
-            state = self._latent(state, rng)
-            for update in self._hypers:
-                state = update(state, adaptation.proposal, rng)
-        self.state = state
-        return state
+            self.state = self._updates(state, adaptation.proposal, rng)
+        return self.state
 
 
 class WarmupWindow:
@@ -144,7 +156,7 @@ def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
             windows = [WarmupWindow(adaptation, sweeps // 3) for _ in chains]
             run_stage(stage, sweeps, windows, f"Warming up, part {stage} of {len(WINDOWS) - 1}")
             if end < 1:
-                adaptation = adapt(adaptation, windows)
+                adaptation = adapt(adaptation, windows, grows=bool(model.process.names))
                 for sampler in samplers:
                     sampler.restart_adaptation()
     for sampler in samplers:
@@ -156,7 +168,7 @@ def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
     return Draws(
         hypers,
         np.array([trace.log_likelihood for trace in traces]),
-        hypers[:, ::thin].reshape(-1, hypers.shape[2]),
+        np.concatenate(hypers[:, ::thin]),
         np.concatenate([trace.whitened for trace in traces]),
         adaptation.sites,
     )
@@ -189,19 +201,23 @@ def initial_state(model: LatentModel, adaptation: Adaptation, rng: Generator) ->
         return state if np.isfinite(state.log_joint()) else State.of(cache, params, 0 * residual)
 
 
-def adapt(adaptation: Adaptation, windows: Sequence[WarmupWindow]) -> Adaptation:
-    """Estimate the sites and the proposal anew from all the chains' last windows."""
+def adapt(adaptation: Adaptation, windows: Sequence[WarmupWindow], *, grows: bool) -> Adaptation:
+    """Estimate the sites and the proposal anew from all the chains' last windows.
+
+    `grows` says whether the kernel has a parameter for the sites to grow with.
+    """
     draws, lower = np.concatenate([each.hypers for each in windows]), adaptation.proposal.lower
     sums = zip(*(each.site_sums for each in windows), strict=True)
-    sites, exponent = Sites._make(np.sum(parts, axis=0) / len(draws) for parts in sums), 0.0
-    if len(draws) >= _MIN_DRAWS:
+    sites = Sites._make(np.sum(parts, axis=0) / len(draws) for parts in sums)
+    if len(draws) >= _MIN_DRAWS and draws.size:
         with np.errstate(all="ignore"):
             lower = update_covariance_factor(lower, draws)
+    if len(draws) >= _MIN_DRAWS and grows:
         # With separable classes the total curvature falls as the amplitude grows. The slope of a
         # regression of one log on the other gives the exponent for `Sites.at_amplitude`.
         curvatures = np.concatenate([each.curvatures for each in windows])
         covariance = np.cov(draws[:, 0], np.log(curvatures + curvatures.mean() / 10))
         exponent = float(np.clip(-covariance[0, 1] / (covariance[0, 0] + 1e-9), 0, _MAX_GROWTH))
-    sites = sites._replace(growth=np.array([exponent, draws[:, 0].mean()]))
+        sites = sites._replace(growth=np.array([exponent, draws[:, 0].mean()]))
     usable = all(np.isfinite(part).all() for part in sites)
     return Adaptation(sites if usable else adaptation.sites, Normal(draws.mean(axis=0), lower))

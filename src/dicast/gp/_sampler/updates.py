@@ -233,10 +233,10 @@ class HyperUpdate:
         self._parameterization, self._block, self._repeats = parameterization, block, (repeats, 1)
         methods = Method(Autoregressive(), 0.25, uses_gradient=False), METHODS["random-walk"]
         size = block.stop - block.start
-        self.samplers = [AdaptiveSampler(method, np.ones((1, size))) for method in methods]
+        self.samplers = [AdaptiveSampler(each, np.ones((1, size))) for each in methods if size]
 
     def __call__(self, state: State, proposal: Normal, rng: Generator) -> State:
-        for sampler, repeats in zip(self.samplers, self._repeats, strict=True):
+        for sampler, repeats in zip(self.samplers, self._repeats, strict=False):
             density = BlockDensity(state, self._parameterization(state, rng), proposal, self._block)
             moved = sampler.move(density, density.start, rng, repeats)
             state = density.states[moved.positions[0].tobytes()]
