@@ -24,6 +24,7 @@ from dicast.gp import (
     Periodic,
     _inducing,
 )
+from dicast.gp._sampler import sampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::dicast.DicastWarning")
 
@@ -158,6 +159,35 @@ def test_the_latent_function_is_what_the_predictions_come_from():
     assert (far.mean(), far.std()) == pytest.approx((0, 1), abs=0.1)
     with pytest.raises(dicast.InputError, match="whole numbers"):
         fitted("volatility").predict_latent([0.5])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", FITS)
+def test_arviz_can_judge_an_export(name, tmp_path):
+    az = pytest.importorskip("arviz")
+    (model := fitted(name)).save(tmp_path / "fit.nc")
+    found = dicast.gp.load(tmp_path).to_arviz()
+    assert list(found.posterior.data_vars) == list(model.hyperparameters_)
+    ((variable, terms),) = found.log_likelihood.data_vars.items()
+    assert terms.dims == ("chain", "draw", *found.observed_data[variable].dims)
+    shift = model._log_jacobian() if name in ("regressor", "volatility") else 0
+    np.testing.assert_allclose(terms.values.sum(axis=2), model._draws.log_likelihood + shift)
+    assert az.loo(found).elpd_loo < terms.values.sum(axis=2).max()
+    if name != "regressor":
+        assert 0.3 < az.bfmi(found)[0] < 2.5
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_an_export_numbers_the_kept_draws_and_format_1_has_no_energy(monkeypatch):
+    pytest.importorskip("arviz")
+    monkeypatch.setattr(sampling, "_MOST_KEPT", 30)
+    model = GPClassifier(**QUICK | {"chains": 2}).fit(X, SIGNAL > 0)
+    terms = model.to_arviz().log_likelihood["y"]
+    assert terms["draw"].values.tolist() == list(range(0, 40, 3))
+    np.testing.assert_allclose(terms.sum("row"), model._draws.log_likelihood[:, ::3])
+    assert dicast.gp.load(FIXTURES / "ordinal.nc").to_arviz().groups() == [
+        *("posterior", "log_likelihood", "observed_data")
+    ]
 
 
 def test_units_constant_columns_and_threads_change_nothing():

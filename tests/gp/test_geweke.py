@@ -15,7 +15,7 @@ from dicast.gp._likelihoods import Categorical, Ordinal, Poisson, Warped, warp
 from dicast.gp._model import LatentModel
 from dicast.gp._noise import GaussianNoise, StudentNoise
 from dicast.gp._points import PointsGP
-from dicast.gp._sampler import approximation, updates
+from dicast.gp._sampler import approximation, hamiltonian, sampling, updates
 from dicast.gp._sampler.approximation import KernelCache, Sites, State
 from dicast.gp._sampler.sampling import Adaptation, Chain, SamplerOptions
 from dicast.gp._structured import GridGP, MarkovGP
@@ -163,7 +163,7 @@ def test_a_missing_jacobian_is_caught(name, monkeypatch):
         self.log_jacobian = 0.0
 
     monkeypatch.setattr(approximation.Approximation, "__init__", without)
-    assert drift(name, sweeps=2) > LIMIT
+    assert drift(name) > LIMIT
 
 
 def test_weights_that_ignore_the_data_are_caught(monkeypatch):
@@ -172,6 +172,41 @@ def test_weights_that_ignore_the_data_are_caught(monkeypatch):
 
     monkeypatch.setattr(StudentNoise, "draw_weights", from_the_prior)
     assert drift("student", sweeps=2) > LIMIT
+
+
+class Logistic:
+    """A density that is narrower than the standard normal, with heavier tails."""
+
+    def value_and_gradient(self, position):
+        return -2 * np.log(np.cosh(position / 0.6)).sum(), -np.tanh(position / 0.6) / 0.3
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_split_hmc_keeps_a_density_with_long_steps_but_not_without_its_test(broken, monkeypatch):
+    if broken:
+        right = hamiltonian.metropolis_test
+        monkeypatch.setattr(hamiltonian, "metropolis_test", lambda _, *rest: right(0.0, *rest))
+    rng, sampler = np.random.default_rng(0), updates.LatentUpdate("hmc", 2).sampler
+    sampler.stop_adaptation()
+    before = rng.logistic(0, 0.3, (3000, 2))
+    after = sampler.move_each(Logistic(), before, rng, 2).positions
+    assert np.corrcoef(before.ravel(), after.ravel())[0, 1] < 0.5
+    assert (stats.kstest(after.ravel(), stats.logistic(0, 0.3).cdf).pvalue < 1e-3) == broken
+
+
+def test_the_energy_is_the_joint_density_plus_a_chi_squared_momentum():
+    process, likelihood, _ = MODELS["two classes"]
+    rng, model = np.random.default_rng(0), LatentModel(process, likelihood)
+    state = sampling.initial_state(model, sampling.initial_adaptation(model), rng)
+    update, kinetic = updates.LatentUpdate("hmc", state.whitened.size), []
+    update.sampler.stop_adaptation()
+    for _ in range(500):
+        state = update(state, rng)
+        log_jacobian = state.cache.approximation.log_jacobian
+        kinetic.append(
+            state.energy + state.log_joint() + log_jacobian + model.log_prior(state.hypers)
+        )
+    assert stats.kstest(2 * np.array(kinetic), stats.chi2(state.whitened.size).cdf).pvalue > 1e-3
 
 
 def test_a_missing_proposal_ratio_is_caught(monkeypatch):

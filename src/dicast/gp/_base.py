@@ -1,6 +1,7 @@
 """What all the estimators share: sampling, diagnostics, evidence, and the stored fit."""
 
 import json
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,7 @@ from dicast._engine.run import Run
 from dicast._io import netcdf
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import give_warnings, require_whole
+from dicast._utils.inference_data import inference_data
 from dicast._version import VERSION
 from dicast.gp._hyperparameters import setting_text
 from dicast.gp._kernels import with_params
@@ -33,10 +35,11 @@ from dicast.mcmc import Evidence
 from dicast.mcmc._validation import make_run
 
 FORMAT_VERSION = 2
+_PREDICTION_DRAWS = 400  # and all that a fit of format 1 kept, give or take one for each chain
 _LATENT_STREAM = 1 << 22
 # The variables in a stored fit that hold the fields of `Sites` and of `Draws`, in their order.
 _SITES_KEYS = ("values", "own", "gradient", "weights", "coupling", "growth")
-_DRAWS_KEYS = ("hypers", "log_likelihood", "kept_hypers", "kept_noise")
+_DRAWS_KEYS = ("hypers", "log_likelihood", "kept_hypers", "kept_noise", "energy")
 
 
 class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
@@ -58,6 +61,9 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
         """A joint draw of the latent function at new inputs, for each `chosen` kept draw."""
+
+    @abstractmethod
+    def _observed(self) -> "Observed": ...
 
     def set_params(self, **params: Any) -> Self:
         """Change settings. A name such as `kernel__length` changes one of the kernel's.
@@ -112,8 +118,13 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
     def _kept(
         self, model: LatentModel, chosen: Integers | None = None
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """The kernel's parameters, the likelihood's and the whitened values of kept draws."""
-        for at in range(len(self._draws.kept_hypers)) if chosen is None else chosen.tolist():
+        """The kernel's parameters, the likelihood's and the whitened values of kept draws.
+
+        By default they are the ones that predictions use.
+        """
+        if chosen is None:
+            chosen = self._thinned(_PREDICTION_DRAWS + len(self._draws.hypers))
+        for at in chosen.tolist():
             yield *model.split(self._draws.kept_hypers[at]), self._draws.kept_whitened[at]
 
     def _thinned(self, most: int) -> Integers:
@@ -142,6 +153,31 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         ]
         schema = dict.fromkeys(("mean", "low", "high", "ess", "rhat"), pl.Float64)
         return pl.DataFrame(rows, {"hyperparameter": pl.String, **schema}, orient="row")
+
+    def to_arviz(self) -> Any:
+        """The draws as ArviZ's `InferenceData`, for `az.summary`, `az.loo` and the like.
+
+        `posterior` has the hyperparameters. `sample_stats` has the `energy` for `az.bfmi`, if the
+        latent values move by HMC, which a regressor's do not. `log_likelihood` has a term for each
+        observation given its latent value, in the up to 1,000 draws for which those were kept.
+        """
+        check_is_fitted(self)
+        model, draws, observed = self._model(), self._draws, self._observed()
+        with threadpool_limits(1):
+            terms = [
+                model.likelihood.pointwise(model.process.cov_factor(kernel).times(whitened), params)
+                for kernel, params, whitened in self._kept(model, np.arange(len(draws.kept_hypers)))
+            ]
+        pointwise = np.reshape(terms, (len(draws.hypers), -1, len(observed.values)))
+        found = inference_data(
+            self.hyperparameters_,
+            dims={observed.name: [observed.axis]},
+            sample_stats=None if np.isnan(draws.energy).all() else {"energy": draws.energy},
+            log_likelihood={observed.name: pointwise - math.log(observed.unit)},
+            observed_data={observed.name: observed.values},
+        )
+        found.log_likelihood["draw"] = draws.thin * np.arange(pointwise.shape[1])
+        return found
 
     def log_evidence(self, runs: int = 400, *, seed: int = 0) -> Evidence:
         """The log probability of the data with all else integrated out, to compare kernels by.
@@ -186,11 +222,12 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
             "columns": self.n_features_in_,
             "names": {name: list(map(_storable, getattr(self, name).tolist())) for name in names},
             "notices": self._notices,
+            "thin": self._draws.thin,
         }
         groups = {
             "data": self._data,
             "sites": dict(zip(_SITES_KEYS, self._draws.sites, strict=True)),
-            "draws": dict(zip(_DRAWS_KEYS, self._draws[:-1], strict=True)),
+            "draws": dict(zip(_DRAWS_KEYS, self._draws[:-2], strict=True)),
         }
         with netcdf.writing(path) as file:
             file.attrs[netcdf.GP_VERSION] = FORMAT_VERSION
@@ -219,6 +256,15 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         return hasattr(self, "_draws")
 
 
+class Observed(NamedTuple):
+    """The data that the likelihood has a term for, as the user gave them."""
+
+    name: str
+    axis: str
+    values: np.ndarray
+    unit: float = 1.0  # by which the model's own were divided
+
+
 class StoredFit(NamedTuple):
     """The contents of a stored fit: a netCDF-4 file of arrays and JSON that runs no code."""
 
@@ -231,9 +277,15 @@ def read_fit(path: Path) -> StoredFit:
     with netcdf.reading(path, netcdf.GP_VERSION, FORMAT_VERSION) as file:
         arrays = {name: variable[...] for name, variable in file.variables.items()}
         sites = Sites._make(arrays[f"sites_{key}"] for key in _SITES_KEYS)
-        draws = Draws._make([*(arrays[f"draws_{key}"] for key in _DRAWS_KEYS), sites])
+        about, log_likelihood = json.loads(file.attrs["about"]), arrays["draws_log_likelihood"]
+        # Format 1 has neither of these.
+        arrays.setdefault("draws_energy", np.full(log_likelihood.shape, np.nan))
+        thin = (
+            about["thin"] if "thin" in about else math.ceil(log_likelihood.size / _PREDICTION_DRAWS)
+        )
+        draws = Draws._make([*(arrays[f"draws_{key}"] for key in _DRAWS_KEYS), thin, sites])
         data = {key[5:]: values for key, values in arrays.items() if key.startswith("data_")}
-        return StoredFit(json.loads(file.attrs["about"]), data, draws)
+        return StoredFit(about, data, draws)
 
 
 def as_columns(table: Any) -> Any:

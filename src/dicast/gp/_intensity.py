@@ -13,7 +13,7 @@ from dicast._data.posterior import Estimate
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted, quoted, require_whole
 from dicast.gp import _figures, _inducing
-from dicast.gp._base import LatentGaussian, as_columns
+from dicast.gp._base import LatentGaussian, Observed, as_columns
 from dicast.gp._kernels import Bound, Kernel, Stationary, Units
 from dicast.gp._likelihoods import Poisson
 from dicast.gp._model import GaussianProcess, LatentModel
@@ -160,6 +160,9 @@ class GPIntensity(LatentGaussian):
                 f"In a plane the kernel cannot be {given}. Use a squared exponential or a Matern."
             )
         return LatentModel(process, self._likelihood())
+
+    def _observed(self) -> Observed:
+        return Observed("count", "cell", self._counts())
 
     def _span(self) -> float:
         """The window's width in scaled units."""

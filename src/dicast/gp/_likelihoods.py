@@ -32,6 +32,9 @@ class Categorical(Likelihood):
         log_likelihood = np.vdot(self.label_term, values) - log_normaliser.sum()
         return float(log_likelihood), self.label_term - (self._contrasts @ probabilities).T
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return np.asarray((self.label_term * values).sum(axis=1) - self._softmax(values)[1])
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         """The Fisher information, averaged over the outputs."""
         return np.asarray((1 - np.square(self._softmax(values)[0]).sum(axis=0)) / self.outputs / 2)
@@ -66,6 +69,9 @@ class Ordinal(Likelihood):
     def value_and_gradient(self, values: Floats, params: Floats) -> tuple[float, Floats]:
         log_mass, gradient, _ = self._derivatives(values, params)
         return float(log_mass.sum()), gradient[:, None]
+
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return self._derivatives(values, params)[0]
 
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self._derivatives(values, params)[2].clip(0, 1)
@@ -110,6 +116,10 @@ class Poisson(Likelihood):
         log_likelihood = float(np.vdot(self._counts, log_rates) - rates.sum()) - self._constant
         return log_likelihood, self._counts - rates
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        counts, log_rates = self._counts[:, 0], self.log_rates(values, params)
+        return np.asarray(counts * log_rates - np.exp(log_rates) - gammaln(counts + 1))
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self.rates(values, params)
 
@@ -137,6 +147,9 @@ class Warped(Likelihood):
         log_likelihood = -(squares.sum() + len(sd) * math.log(2 * math.pi)) / 2 - np.log(sd).sum()
         return float(log_likelihood), (squares - 1) * slope / sd
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return log_normal(self._returns[:, 0] - params[0], warp(values[:, 0], params)[0])
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         sd, slope = warp(values[:, 0], params)
         return 2 * np.square(slope / sd)
@@ -145,6 +158,10 @@ class Warped(Likelihood):
         mean, level, slope, bend, floor = draws.T
         reported = mean, np.exp(level), np.exp(slope), bend, expit(floor)
         return dict(zip(("mean", "level", "slope", "bend", "floor"), reported, strict=True))
+
+
+def log_normal(errors: Floats, sd: Floats | float) -> Floats:
+    return np.asarray(-np.square(errors / sd) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
 
 
 def warp(values: Floats, params: Floats) -> tuple[Floats, Floats]:

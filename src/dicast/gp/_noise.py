@@ -11,6 +11,7 @@ from scipy.special import betaln, logsumexp, ndtr, stdtrit
 
 from dicast._utils.arrays import Floats
 from dicast.gp._hyperparameters import Hyperparameter, Hyperparameters, Setting
+from dicast.gp._likelihoods import log_normal
 from dicast.gp._model import Likelihood, Normal
 
 _SCALE, _DF = Normal.of(math.log(0.3), 1.5), Normal.of(math.log(5.0), 1.0)
@@ -18,7 +19,6 @@ _SCALE, _DF = Normal.of(math.log(0.3), 1.5), Normal.of(math.log(5.0), 1.0)
 _DEFAULT_FLOOR, _FLOOR = 1e-3, 1e-6
 _DEFAULT_MIN_DF = 1.0  # with fewer, a wild value could make every interval absurdly wide
 _MIN_WEIGHT = 1e-250
-_LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 
 
 class GaussianNoise(Likelihood):
@@ -41,7 +41,7 @@ class GaussianNoise(Likelihood):
         return dict(zip(self._scale.names, scales.T, strict=True))
 
     def pointwise(self, values: Floats, params: Floats) -> Floats:
-        return _log_normal((self.targets - values)[:, 0], self.scale(params))
+        return log_normal((self.targets - values)[:, 0], self.scale(params))
 
     def value_and_gradient(self, values: Floats, params: Floats) -> tuple[float, Floats]:
         gradient = self.curvature(values, params)[:, None] * (self.targets - values)
@@ -61,7 +61,7 @@ class GaussianNoise(Likelihood):
 
     def log_predictive(self, errors: Floats, sd: Floats, params: Floats) -> Floats:
         """The log density of `errors` that are the noise plus a normal term of deviation `sd`."""
-        return _log_normal(errors, np.hypot(sd, self.scale(params)))
+        return log_normal(errors, np.hypot(sd, self.scale(params)))
 
 
 class StudentNoise(GaussianNoise):
@@ -105,12 +105,8 @@ class StudentNoise(GaussianNoise):
         logs = np.arange(math.log1p(6 * width + 30 / df), max(lowest, -600), -min(width, 0.7))
         log_prior = df / 2 * (logs - np.expm1(logs))
         total = np.hypot(sd, scale * np.exp(-logs[:, None] / 2))
-        terms = _log_normal(errors, total) + log_prior[:, None]
+        terms = log_normal(errors, total) + log_prior[:, None]
         return np.asarray(logsumexp(terms, axis=0) - logsumexp(log_prior))
 
     def _squares(self, values: Floats, params: Floats) -> Floats:
         return np.square((self.targets - values)[:, 0] / self.scale(params))
-
-
-def _log_normal(errors: Floats, sd: Floats | float) -> Floats:
-    return np.asarray(-np.square(errors / sd) / 2 - np.log(sd) - _LOG_ROOT_TAU)

@@ -95,9 +95,6 @@ class GPOrdinalRegressor(Supervised):
             self.classes_: np.ndarray = self.classes_[data["ranks"]]
         return data
 
-    def _ranks(self) -> Integers:
-        return self._data.get("ranks", np.arange(len(self.classes_)))
-
     def predict_proba(self, X: Any) -> Floats:  # noqa: N803
         """Rows x `classes_` probabilities, averaged over the function and the hyperparameters."""
         probabilities, names = super().predict_proba(X), self.classes_.tolist()

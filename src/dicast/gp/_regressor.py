@@ -15,6 +15,7 @@ from dicast._engine.run import Run
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import InputError, counted, require_between, require_choice
 from dicast.gp import _figures
+from dicast.gp._base import Observed
 from dicast.gp._hyperparameters import Setting, check_setting
 from dicast.gp._inducing import moments
 from dicast.gp._kernels import Kernel, Units
@@ -124,6 +125,10 @@ class GPRegressor(RegressorMixin, Tabular):  # type: ignore[misc]
 
     def _model(self) -> LatentModel:
         return LatentModel(self._process(), self._noise())
+
+    def _observed(self) -> Observed:
+        targets = self._as_latent(self._data["targets"][:, None])
+        return Observed("y", "row", targets, self._data["unit"][1])
 
     def _log_jacobian(self) -> float:
         return -len(self._data["targets"]) * math.log(self._data["unit"][1])

@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from dicast._data.posterior import Estimate
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted, quoted, require_choice
+from dicast.gp._base import Observed
 from dicast.gp._likelihoods import MAX_CLASSES, Categorical, Ordinal
 from dicast.gp._model import LatentModel
 from dicast.gp._outliers import Place
@@ -79,6 +80,13 @@ class Supervised(ClassifierMixin, Tabular):  # type: ignore[misc]
 
     def _model(self) -> LatentModel:
         return LatentModel(self._process(), self._likelihood(self._data["codes"]))
+
+    def _ranks(self) -> Integers:
+        """The code of each of `classes_`."""
+        return self._data.get("ranks", np.arange(len(self.classes_)))
+
+    def _observed(self) -> Observed:
+        return Observed("y", "row", self.classes_[np.argsort(self._ranks())[self._data["codes"]]])
 
     def _over_draws(
         self, rows: Floats, at: Callable[[Floats, Floats], Floats], reduce: Callable[[Floats], Any]

@@ -12,7 +12,7 @@ from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted
 from dicast._utils.numerics.special import normalised
 from dicast.gp import _figures
-from dicast.gp._base import LatentGaussian, as_columns
+from dicast.gp._base import LatentGaussian, Observed, as_columns
 from dicast.gp._inducing import moments
 from dicast.gp._likelihoods import Warped, warp
 from dicast.gp._model import LatentModel
@@ -103,6 +103,10 @@ class GPVolatility(LatentGaussian):
     def _in_data_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
         centre, scale = self._data["unit"]
         return draws | {"mean": centre + scale * draws["mean"], "level": scale * draws["level"]}
+
+    def _observed(self) -> Observed:
+        centre, scale = self._data["unit"]
+        return Observed("return", "step", centre + scale * self._data["returns"], scale)
 
     def _log_jacobian(self) -> float:
         return -len(self._data["returns"]) * math.log(self._data["unit"][1])

@@ -6,6 +6,7 @@ this only as a change of variables, so it stays exact however poor the approxima
 it is, the closer u is to independent noise, and the faster the chain mixes.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -158,6 +159,7 @@ class State(NamedTuple):
     params: Floats  # the likelihood's
     whitened: Floats
     values: Floats
+    energy: float = math.nan  # the Hamiltonian, if the last sweep had one
 
     @classmethod
     def of(cls, cache: KernelCache, params: Floats, whitened: Floats) -> "State":

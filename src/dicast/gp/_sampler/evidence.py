@@ -17,9 +17,10 @@ from dicast._utils.arrays import Floats
 from dicast.gp._model import LatentModel
 from dicast.gp._noise import GaussianNoise
 from dicast.gp._sampler.approximation import KernelCache, State
+from dicast.gp._sampler.hamiltonian import ResidualDensity
 from dicast.gp._sampler.regression import noise_sites
 from dicast.gp._sampler.sampling import Draws, limit_threads
-from dicast.gp._sampler.updates import MAX_HYPER, LatentUpdate, ResidualDensity
+from dicast.gp._sampler.updates import MAX_HYPER, LatentUpdate
 from dicast.mcmc import Evidence
 from dicast.mcmc._evidence_methods import log_mean_exp
 

@@ -23,7 +23,7 @@ from dicast.mcmc._warmup import update_covariance_factor
 
 WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)
 """The bounds of the warm-up windows, as shares of warm-up. The last adapts only the step sizes."""
-_KEPT = 400  # draws of the latent values
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_ENTRIES = 400, 1000, 2_000_000  # limits on the latent draws
 _MIN_DRAWS = 20  # to estimate a covariance or a growth exponent from
 _MAX_GROWTH = 0.85
 _THREADED_SIZE = 100_000  # entries of the covariance factor; with fewer, threads wait for Python
@@ -42,6 +42,8 @@ class Draws(NamedTuple):
     log_likelihood: Floats  # chains x draws
     kept_hypers: Floats  # thinned draws of all chains, for predictions
     kept_whitened: Floats
+    energy: Floats  # chains x draws, and NaN unless the latent values move by HMC
+    thin: int  # each chain's draws 0, thin, 2 thin and so on are the kept ones
     sites: Sites
 
 
@@ -57,19 +59,20 @@ class _Updates:
 
     def __init__(self, options: SamplerOptions, state: State) -> None:
         first, rest = len(state.cache.kernel_params), len(state.params)
-        self.latent = LatentUpdate(options.latent, state.whitened.size)
+        self._latent = LatentUpdate(options.latent, state.whitened.size)
         self._hypers = [
             HyperUpdate(HYPER_UPDATES[options.hyper], slice(0, first), 1 + first // 4),
             HyperUpdate(likelihood_only, slice(first, first + rest), 1 + rest),
         ]
-        self.samplers = [self.latent.sampler]
+        self.samplers = [self._latent.sampler]
         self.samplers += [sampler for update in self._hypers for sampler in update.samplers]
 
     def __call__(self, state: State, proposal: Normal, rng: Generator) -> State:
-        state = self.latent(state, rng)
+        state = self._latent(state, rng)
+        energy = state.energy
         for update in self._hypers:
             state = update(state, proposal, rng)
-        return state
+        return state._replace(energy=energy)
 
 
 class Chain:
@@ -87,8 +90,7 @@ class Chain:
     def sweep(self, adaptation: Adaptation, rng: Generator) -> State:
         state = self.state
         if state.cache.sites is not adaptation.sites:
-            cache = replace(state.cache, sites=adaptation.sites)
-            state = state._replace(cache=cache)
+            state = state._replace(cache=replace(state.cache, sites=adaptation.sites))
         with np.errstate(all="ignore"):
             self.state = self._updates(state, adaptation.proposal, rng)
         return self.state
@@ -120,12 +122,14 @@ class _Trace:
         self.thin = thin
         self.hypers: list[Floats] = []
         self.log_likelihood: list[float] = []
+        self.energy: list[float] = []
         self.whitened: list[Floats] = []
 
     def add(self, state: State, sweep: int) -> None:
         self.hypers.append(state.hypers)
         with np.errstate(all="ignore"):
             self.log_likelihood.append(state.log_likelihood())
+        self.energy.append(state.energy)
         if sweep % self.thin == 0:
             self.whitened.append(state.whitened)
 
@@ -161,7 +165,8 @@ def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
                     sampler.restart_adaptation()
     for sampler in samplers:
         sampler.stop_adaptation()
-    thin = math.ceil(options.chains * options.draws / _KEPT)
+    most = np.clip(_KEPT_ENTRIES // math.prod(model.whitened_shape), _FEWEST_KEPT, _MOST_KEPT)
+    thin = math.ceil(options.chains * options.draws / most)
     traces = [_Trace(thin) for _ in chains]
     run_stage(len(WINDOWS), options.draws, traces, "Sampling")
     hypers = np.array([trace.hypers for trace in traces])
@@ -170,6 +175,8 @@ def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
         np.array([trace.log_likelihood for trace in traces]),
         np.concatenate(hypers[:, ::thin]),
         np.concatenate([trace.whitened for trace in traces]),
+        np.array([trace.energy for trace in traces]),
+        thin,
         adaptation.sites,
     )
 

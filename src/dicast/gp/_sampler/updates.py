@@ -20,6 +20,12 @@ from numpy.random import Generator
 from dicast._utils.arrays import Floats
 from dicast.gp._model import Normal
 from dicast.gp._sampler.approximation import DIFFERENCE_STEP, KernelCache, State
+from dicast.gp._sampler.hamiltonian import (
+    MAX_STEPS,
+    ResidualDensity,
+    SplitHmc,
+    log_joint_and_gradient,
+)
 from dicast.mcmc._density import Density, value
 from dicast.mcmc._kernels.base import Info, Tuning, density_failure, metropolis_test
 from dicast.mcmc._kernels.euclidean import RandomWalkState
@@ -27,7 +33,7 @@ from dicast.mcmc._sampler import METHODS, AdaptiveSampler, Method
 
 LATENT_UPDATES = ("hmc", "mmala", "simplified-mmala", "rmhmc", "elliptical-slice")
 MAX_HYPER = 30.0  # past this size a hyperparameter has no prior mass, and exp may overflow
-_MAX_LEAPFROG_STEPS, _SLICES, _IMPORTANCE_DRAWS = 100, 10, 16
+_SLICES, _IMPORTANCE_DRAWS = 10, 16
 _DEGREES_OF_FREEDOM = 6.0
 
 
@@ -36,9 +42,10 @@ class LatentUpdate:
 
     def __init__(self, name: str, size: int) -> None:
         self._name = name
-        self.sampler = AdaptiveSampler(METHODS.get(name, METHODS["hmc"]), np.ones((1, size)))
-        if name in ("hmc", "rmhmc"):
-            self.sampler.kernel = self.sampler.kernel._replace(max_steps=_MAX_LEAPFROG_STEPS)
+        method = Method(SplitHmc(), 0.8) if name in ("hmc", "elliptical-slice") else METHODS[name]
+        self.sampler = AdaptiveSampler(method, np.ones((1, size)))
+        if name == "rmhmc":
+            self.sampler.kernel = self.sampler.kernel._replace(max_steps=MAX_STEPS)
 
     def __call__(self, state: State, rng: Generator) -> State:
         if self._name == "elliptical-slice":
@@ -46,34 +53,18 @@ class LatentUpdate:
                 state = elliptical_slice(state, rng)
             return state
         if self._name == "hmc":
-            moved = self.sampler.move(ResidualDensity(state), state.residual().ravel(), rng)
-            return State.at_residual(state.cache, state.params, moved.positions[0])
+            residual = ResidualDensity(state)
+            moved = self.sampler.move(residual, state.residual().ravel(), rng)
+            # The terms that only the hyperparameters change make it the energy of the whole model.
+            log_prior = state.cache.model.log_prior(state.hypers)
+            energy = residual.energy - state.cache.approximation.log_jacobian - log_prior
+            state = State.at_residual(state.cache, state.params, moved.positions[0])
+            return state._replace(energy=energy)
         # The rows of v past the rank have no effect, so they are drawn from their prior.
         density, whitened = ManifoldDensity(state), rng.standard_normal(state.whitened.shape)
         moved = self.sampler.move(density, state.whitened[: density.rank].ravel(), rng)
         whitened[: density.rank] = moved.positions.reshape(density.rank, -1)
         return State.of(state.cache, state.params, whitened)
-
-
-class ResidualDensity:
-    """The density of u. HMC on it is HMC on v with the approximate precision as its mass matrix.
-
-    At an inverse temperature `beta` below one, it is tempered towards the standard normal.
-    """
-
-    def __init__(self, state: State, beta: float = 1.0) -> None:
-        self._state, self._beta = state, beta
-        self._centre = state.cache.approximation.centre(state.params)
-
-    def value_and_gradient(self, position: Floats) -> tuple[float, Floats]:
-        precision, beta = self._state.cache.approximation.precision, self._beta
-        whitened = precision.solve_transposed(self._centre + position.reshape(self._centre.shape))
-        log_joint, gradient = _log_joint_and_gradient(self._state, whitened)
-        gradient = precision.solve(gradient).ravel()
-        if beta == 1:
-            return log_joint, gradient
-        energy = float(position @ position) / 2
-        return beta * log_joint - (1 - beta) * energy, beta * gradient - (1 - beta) * position
 
 
 class ManifoldDensity:
@@ -86,7 +77,7 @@ class ManifoldDensity:
 
     def value_and_gradient(self, position: Floats) -> tuple[float, Floats]:
         whitened = position.reshape(-1, self._outputs)
-        log_joint, gradient = _log_joint_and_gradient(self._state, whitened)
+        log_joint, gradient = log_joint_and_gradient(self._state, whitened)
         return log_joint, gradient.ravel()
 
     def metric(self, position: Floats) -> Floats:
@@ -117,13 +108,6 @@ class ManifoldDensity:
 
     def _curvature(self, values: Floats) -> Floats:
         return self._state.likelihood.curvature(values, self._state.params)
-
-
-def _log_joint_and_gradient(state: State, whitened: Floats) -> tuple[float, Floats]:
-    factor, likelihood = state.cache.cov_factor, state.likelihood
-    log_likelihood, gradient = likelihood.value_and_gradient(factor.times(whitened), state.params)
-    log_joint = log_likelihood - float(np.vdot(whitened, whitened)) / 2
-    return log_joint, factor.times_transposed(gradient)[: len(whitened)] - whitened
 
 
 def elliptical_slice(state: State, rng: Generator) -> State:
