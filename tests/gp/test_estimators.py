@@ -13,6 +13,7 @@ from sklearn.utils import estimator_checks
 from support import SHARED, needs_shared
 
 import dicast
+from dicast._engine import diagnostics
 from dicast.gp import (
     GPClassifier,
     GPIntensity,
@@ -190,6 +191,49 @@ def test_an_export_numbers_the_kept_draws_and_format_1_has_no_energy(monkeypatch
     ]
 
 
+def test_by_default_the_chains_go_on_until_they_meet_the_packages_rule():
+    with warnings.catch_warnings(action="error"):
+        model = GPClassifier(chains=1, progress=False).fit(X[:20], SIGNAL[:20] > 0)
+    draws = np.stack(list(model.hyperparameters_.values()), axis=-1)
+    assert (model.converged_, draws.shape[1] > model.draws) == (True, True)
+    assert diagnostics.assess_draws(tuple(model.hyperparameters_), draws, 0)[2]
+    kept = model._draws
+    np.testing.assert_array_equal(kept.kept_hypers, kept.hypers[0, :: kept.thin])
+    assert len(kept.kept_whitened) == len(kept.kept_hypers) <= 1000
+
+
+def test_a_short_run_is_kept_short_and_not_called_converged():
+    assert fitted("ordinal").hyperparameters_["length"].shape == (1, 40)
+    assert not fitted("ordinal").converged_
+    trace = np.random.default_rng(0).normal(size=(4, 1000))
+    assert diagnostics.assess_hyperparameters({"x": 1e200 * trace}).converged
+    verdict = diagnostics.assess_hyperparameters({"x": np.tile(trace[0, :25], (4, 2))})
+    assert verdict.quantities["x"].rhat < 1.01
+    assert "effective sample size" in verdict.warnings[0]
+
+
+def test_chains_stop_at_their_limit_and_their_kept_values_stay_in_step(monkeypatch):
+    monkeypatch.setattr(sampling, "_MOST_KEPT", 50)
+    monkeypatch.setattr(sampling, "_HOPELESS", np.inf)
+    model = GPClassifier(**QUICK | {"chains": 2, "draws": 20, "max_draws": 101})
+    with pytest.warns(dicast.DicastWarning, match="stopped at 101 draws each. Raise max_draws"):
+        model.fit(X, SIGNAL > 0)
+    latent, kept = model._model(), model._draws
+    found = [
+        latent.likelihood.value_and_gradient(latent.process.cov_factor(kernel).times(white), rest)[
+            0
+        ]
+        for kernel, rest, white in model._kept(latent)
+    ]
+    np.testing.assert_allclose(found, kept.log_likelihood[:, :: kept.thin].ravel())
+
+
+def test_chains_that_cannot_converge_within_their_limit_stop_early(monkeypatch):
+    monkeypatch.setattr(diagnostics, "MIN_ESS", 10**6)
+    with pytest.warns(dicast.DicastWarning, match="stopped at 160 draws each. They mix too slowly"):
+        GPClassifier(**QUICK, max_draws=5000).fit(X[:20], SIGNAL[:20] > 0)
+
+
 def test_units_constant_columns_and_threads_change_nothing():
     def probabilities(rows, threads):
         model = GPClassifier("matern32-ard", **QUICK | {"chains": 2, "warmup": 10, "draws": 10})
@@ -283,6 +327,7 @@ def test_decisions_follow_costs_and_abstain():
         (GPClassifier(), FRAME.assign(b="x"), SIGNAL > 0, "Column 'b'"),
         (GPClassifier(), X[:3], ["a", None, "b"], "y is missing .* row 1"),
         (GPClassifier(), X[:2], [1, 1], "1 class"),
+        (GPClassifier(max_draws=50), X, SIGNAL > 0, "max_draws .* at least 200"),
         (GPClassifier(hyper_update="best"), X, SIGNAL > 0, "surrogate"),
         (GPOrdinalRegressor(), X[:2], ["low", "high"], "Declare the classes"),
         (GPOrdinalRegressor(classes=[1, 2]), X[:2], [1, 3], "'3', which is not among"),

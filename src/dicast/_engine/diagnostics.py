@@ -29,11 +29,11 @@ from dicast._utils.arrays import Floats
 from dicast._utils.errors import counted, quoted
 
 RHAT_LIMIT = 1.1
-"""The largest R-hat of a converged rater model or Gaussian process."""
+"""The largest R-hat of a converged rater model."""
 STRICT_RHAT_LIMIT = 1.01
-"""The largest R-hat of a converged run of `dicast.mcmc` or a converged Gaussian mixture."""
+"""The largest R-hat of a converged Gaussian process, Gaussian mixture or run of `dicast.mcmc`."""
 MIN_ESS = 400
-"""The smallest effective sample size of those two."""
+"""The smallest effective sample size of those three."""
 MIN_DRAWS = 20
 """With fewer draws in each chain, R-hat and ESS are undefined."""
 DISPUTE_GAP = 0.5
@@ -139,19 +139,27 @@ def assess_labels(change: float, traces: Mapping[str, Floats]) -> Convergence:
 
 
 def assess_hyperparameters(traces: Mapping[str, Floats]) -> Convergence:
-    """The verdict on the `traces` of a Gaussian process, each chains x draws."""
-    quantities = {name: mixing(trace) for name, trace in traces.items()}
-    worst, disagreement = _worst_quantity(traces, quantities)
-    messages = []
-    if worst is None:
-        messages.append("There were too few draws to check convergence. Ask for more draws.")
-    elif disagreement > RHAT_LIMIT:
-        messages.append(
-            f"The chains disagree on {quoted([worst])} "
-            f"({_describe(disagreement, len(traces[worst]))}). Predictions usually settle much "
-            "sooner than hyperparameters do. To rely on both, ask for more warmup and draws."
-        )
-    return Convergence(not messages, 0.0, quantities, messages)
+    """The verdict of `assess_draws` on a Gaussian process's `traces`, each chains x draws."""
+    draws = np.stack(list(traces.values()), axis=-1)
+    # They are in the data's units, in which a huge number is no sign of a runaway chain.
+    draws = draws / np.abs(draws).max(axis=(0, 1)).clip(1e-300)
+    rhats, sizes, converged, messages = assess_draws(tuple(traces), draws, 0)
+    quantities = {
+        name: Mixing._make(None if math.isnan(each) else float(each) for each in found)
+        for name, *found in zip(traces, rhats, sizes, strict=True)
+    }
+    return Convergence(converged, 0.0, quantities, messages)
+
+
+def shortfall(verdict: Convergence, chains: int) -> float:
+    """About how many times longer the chains must be for `assess_draws` to pass them.
+
+    Once chains have reached their distribution, R-hat² - 1 is about the number of half-chains over
+    the ESS. Chance often makes it more, so this aims at half as much ESS again as is needed.
+    """
+    sizes = [each.ess or 1.0 for each in verdict.quantities.values()]
+    by_chance = 2 * chains / (STRICT_RHAT_LIMIT**2 - 1)  # the ESS at which R-hat is near its limit
+    return 1.5 * max(MIN_ESS, by_chance) / min(sizes)
 
 
 def assess_draws(

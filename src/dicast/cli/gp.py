@@ -39,7 +39,8 @@ class Common:
         evidence: Also estimate the log evidence, to compare kernels by.
         seed: The same seed gives the same result.
         chains: The number of chains.
-        draws: The sweeps that each chain keeps.
+        draws: The sweeps that each chain keeps. By default the chains go on until they converge.
+        max_draws: The most that they go on to. The default is 5,000 or more for four chains.
         warmup: The sweeps that each chain first spends on tuning.
         threads: The most threads to use.
         quiet: Show no progress and no summary. Warnings still appear.
@@ -52,6 +53,7 @@ class Common:
     seed: int = 0
     chains: int | None = None
     draws: int | None = None
+    max_draws: int | None = None
     warmup: int | None = None
     threads: int | None = None
     quiet: bool = False
@@ -63,6 +65,7 @@ class Common:
         if self.out is not None:
             check_folder(self.out, _FILES, _RECORD, filter(None, inputs))
         effort = {name: getattr(self, name) for name in ("chains", "draws", "warmup", "threads")}
+        effort["max_draws"] = self.draws if self.max_draws is None else self.max_draws
         given = {name: value for name, value in effort.items() if value is not None}
         return given | {"random_state": self.seed, "progress": not self.quiet}
 
@@ -240,6 +243,7 @@ def _report(model: Any, outcome: "Outcome", common: Common) -> None:
     hypers, scores = model.summary().to_dicts(), outcome.scores
     lines = [outcome.description, *(_describe(row) for row in hypers[:_MAX_SHOWN])]
     about = {"settings": model._settings(), "hyperparameters": hypers, "scores": scores}
+    about["converged"] = model.converged_
     if scores:
         each = (f"{name.replace('_', ' ')} {value:.3f}" for name, value in scores.items())
         lines.append(f"On rows that the fit did not see: {', '.join(each)}.")

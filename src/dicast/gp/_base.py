@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from dicast._data.posterior import Estimate
-from dicast._engine.diagnostics import assess_hyperparameters
 from dicast._engine.run import Run
 from dicast._io import netcdf
 from dicast._utils.arrays import Floats, Integers
@@ -36,6 +35,8 @@ from dicast.mcmc._validation import make_run
 
 FORMAT_VERSION = 2
 _PREDICTION_DRAWS = 400  # and all that a fit of format 1 kept, give or take one for each chain
+_LONGEST = 100  # times the default draws of one chain, over all the chains
+_PREDICTIONS_SETTLE = "Predictions usually settle much sooner than hyperparameters do."
 _LATENT_STREAM = 1 << 22
 # The variables in a stored fit that hold the fields of `Sites` and of `Draws`, in their order.
 _SITES_KEYS = ("values", "own", "gradient", "weights", "coupling", "growth")
@@ -50,6 +51,7 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
 
     chains: int
     draws: int | None
+    max_draws: int | None
     warmup: int
     random_state: Any
     threads: int | None
@@ -82,7 +84,12 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         options = SamplerOptions(self.chains, self.warmup, draws)
         for name, least in (("chains", 1), ("draws", 1), ("warmup", 0)):
             require_whole(name, getattr(options, name), least)
-        return options
+        if self.max_draws is not None:
+            require_whole("max_draws", self.max_draws, draws)
+            return options._replace(max_draws=self.max_draws)
+        if draws != self._default_draws():
+            return options
+        return options._replace(max_draws=_LONGEST * draws // self.chains)
 
     def _default_draws(self) -> int:
         return 200
@@ -95,17 +102,21 @@ class LatentGaussian(BaseEstimator, ABC):  # type: ignore[misc]
         # Chains take the cores, and LAPACK on several threads would round differently.
         with threadpool_limits(1):
             self._summarize(sampling.sample(self._model(), options, run), notices)
+        if not self.converged_ and (made := self._draws.hypers.shape[1]) > options.draws:
+            why = "Raise max_draws to let them go on."
+            if made < options.max_draws:
+                why = f"They mix too slowly to converge within max_draws={options.max_draws:,}."
+            stopped = f"The chains stopped at {made:,} draws each. {why} {_PREDICTIONS_SETTLE}"
+            self.warnings_.insert(len(notices), stopped)
+            notices.append(stopped)
         give_warnings(self.warnings_)
         return self
 
     def _summarize(self, draws: Draws, notices: list[str]) -> None:
         """Set the fitted attributes from `draws`, after sampling or loading."""
         self._draws, self._notices, model = draws, notices, self._model()
-        named, shape = model.named(np.concatenate(draws.hypers)), draws.log_likelihood.shape
-        by_name = {name: values.reshape(shape) for name, values in named.items()}
-        self.hyperparameters_ = self._in_data_units(by_name)
-        traces = {**self.hyperparameters_, "log likelihood": draws.log_likelihood}
-        verdict = assess_hyperparameters(traces)
+        self.hyperparameters_ = self._in_data_units(sampling.traces_of(model, draws))
+        verdict = sampling.assess(model, draws)
         self._mixing, self.converged_ = verdict.quantities, verdict.converged
         self.warnings_ = notices + verdict.warnings
 

@@ -31,7 +31,9 @@ class GPClassifier(Supervised):
         latent_update: hmc, mmala, simplified-mmala, rmhmc or elliptical-slice.
         hyper_update: surrogate, non-centred, centred or pseudo-marginal.
         chains: The number of Markov chains.
-        draws: The sweeps that each chain keeps.
+        draws: The sweeps that each chain keeps, at least.
+        max_draws: The chains go on until they converge, up to so many draws each. The default is
+            100 `draws` / `chains` if `draws` is left as it is, and otherwise `draws` itself.
         warmup: The sweeps that each chain first spends on tuning.
         random_state: The seed. The same number gives the same fit on any number of threads.
         threads: The most threads to use.
@@ -40,7 +42,8 @@ class GPClassifier(Supervised):
     Attributes:
         classes_: The classes, sorted.
         hyperparameters_: The draws of each by name, as chains x draws.
-        converged_: Whether R-hat is good for all of those and for the log likelihood.
+        converged_: Whether all of those and the log likelihood have an R-hat of at most 1.01 and
+            an effective sample size of at least 400.
         warnings_: Everything that the fit warned of.
 
     References:
@@ -63,6 +66,7 @@ class GPClassifier(Supervised):
         hyper_update: str = "surrogate",
         chains: int = 4,
         draws: int = 200,
+        max_draws: int | None = None,
         warmup: int = 120,
         random_state: Any = 0,
         threads: int | None = None,
@@ -70,7 +74,8 @@ class GPClassifier(Supervised):
     ) -> None:
         self.kernel, self.inducing = kernel, inducing
         self.latent_update, self.hyper_update = latent_update, hyper_update
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def _classes(self, labels: np.ndarray, dtype: Any) -> np.ndarray:

@@ -69,13 +69,15 @@ class GPIntensity(LatentGaussian):
         cells: int | None = None,
         chains: int = 4,
         draws: int | None = None,
+        max_draws: int | None = None,
         warmup: int = 150,
         random_state: Any = 0,
         threads: int | None = None,
         progress: bool = True,
     ) -> None:
         self.kernel, self.window, self.cells = kernel, window, cells
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803

@@ -51,6 +51,7 @@ class GPOrdinalRegressor(Supervised):
         hyper_update: str = "surrogate",
         chains: int = 4,
         draws: int = 200,
+        max_draws: int | None = None,
         warmup: int = 120,
         random_state: Any = 0,
         threads: int | None = None,
@@ -59,7 +60,8 @@ class GPOrdinalRegressor(Supervised):
         self.kernel, self.classes, self.inducing = kernel, classes, inducing
         self.sort_classes = sort_classes
         self.latent_update, self.hyper_update = latent_update, hyper_update
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def _classes(self, labels: np.ndarray, dtype: Any) -> np.ndarray:

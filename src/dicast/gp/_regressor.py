@@ -76,6 +76,7 @@ class GPRegressor(RegressorMixin, Tabular):  # type: ignore[misc]
         inducing: int | None = None,
         chains: int = 4,
         draws: int = 200,
+        max_draws: int | None = None,
         warmup: int = 120,
         random_state: Any = 0,
         threads: int | None = None,
@@ -83,7 +84,8 @@ class GPRegressor(RegressorMixin, Tabular):  # type: ignore[misc]
     ) -> None:
         self.kernel, self.mean, self.inducing = kernel, mean, inducing
         self.noise, self.noise_scale, self.df = noise, noise_scale, df
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def _targets(self, y: Any, rows: int) -> dict[str, np.ndarray]:

@@ -63,12 +63,14 @@ class GPVolatility(LatentGaussian):
         *,
         chains: int = 4,
         draws: int = 300,
+        max_draws: int | None = None,
         warmup: int = 150,
         random_state: Any = 0,
         threads: int | None = None,
         progress: bool = True,
     ) -> None:
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
@@ -96,6 +98,9 @@ class GPVolatility(LatentGaussian):
         if rows.shape[1] > 1:
             raise InputError(f"X must be one column of returns, but has {rows.shape[1]}.")
         return rows[:, 0]
+
+    def _default_draws(self) -> int:
+        return 300
 
     def _model(self) -> LatentModel:
         return LatentModel(MarkovGP(len(self._data["returns"])), Warped(self._data["returns"]))

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
+from dicast._data.posterior import Convergence
+from dicast._engine import diagnostics
 from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Floats
@@ -26,6 +28,9 @@ WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)
 _FEWEST_KEPT, _MOST_KEPT, _KEPT_ENTRIES = 400, 1000, 2_000_000  # limits on the latent draws
 _MIN_DRAWS = 20  # to estimate a covariance or a growth exponent from
 _MAX_GROWTH = 0.85
+_LEAST_EXTENSION, _MOST_EXTENSION = 1.25, 4.0  # as multiples of the draws so far
+_LONGER_WARMUP = 3  # times the first, for chains that it left apart
+_HOPELESS = 3.0  # chains stop early if they seem to need this many times `max_draws`
 _THREADED_SIZE = 100_000  # entries of the covariance factor; with fewer, threads wait for Python
 
 
@@ -35,6 +40,7 @@ class SamplerOptions(NamedTuple):
     draws: int
     latent: str = "hmc"
     hyper: str = "surrogate"
+    max_draws: int = 0  # the chains go on up to so many draws, until they converge
 
 
 class Draws(NamedTuple):
@@ -118,8 +124,8 @@ class WarmupWindow:
 class _Trace:
     """One chain's draws after warm-up. The latent values are kept in every `thin`th sweep."""
 
-    def __init__(self, thin: int) -> None:
-        self.thin = thin
+    def __init__(self) -> None:
+        self.thin = 1
         self.hypers: list[Floats] = []
         self.log_likelihood: list[float] = []
         self.energy: list[float] = []
@@ -130,55 +136,108 @@ class _Trace:
         with np.errstate(all="ignore"):
             self.log_likelihood.append(state.log_likelihood())
         self.energy.append(state.energy)
-        if sweep % self.thin == 0:
+        if (len(self.hypers) - 1) % self.thin == 0:
             self.whitened.append(state.whitened)
+
+    def make_room(self, draws: int, most: float) -> None:
+        """Thin further, so that of so many `draws` in all, about the `most` are kept."""
+        factor = math.ceil(draws / (most * self.thin))
+        self.thin, self.whitened = self.thin * factor, self.whitened[::factor]
 
 
 _Record = TypeVar("_Record", WarmupWindow, _Trace)
 _Running = tuple[Chain, Generator, _Record]
 
 
-def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
-    adaptation, run = initial_adaptation(model), limit_threads(model, run)
-    chains = [
-        Chain(options, initial_state(model, adaptation, run.stream(number, 0)))
-        for number in range(options.chains)
-    ]
-    samplers = [sampler for chain in chains for sampler in chain.samplers]
+class _Chains:
+    """All the chains of a fit, which run in stages."""
 
-    def step(_: int, done: int, running: _Running[_Record]) -> tuple[int, _Running[_Record]]:
-        chain, rng, record = running
-        record.add(chain.sweep(adaptation, rng), done)
-        return done + 1, running
+    def __init__(self, model: LatentModel, options: SamplerOptions, run: Run) -> None:
+        self._model, self._run, self._stages = model, limit_threads(model, run), count(1)
+        self._adaptation = initial_adaptation(model)
+        self._chains = [
+            Chain(options, initial_state(model, self._adaptation, run.stream(number, 0)))
+            for number in range(options.chains)
+        ]
+        self._traces: list[_Trace] = []
 
-    def run_stage(stage: int, sweeps: int, records: list[_Record], description: str) -> None:
-        states = [(chains[at], run.stream(at, stage), each) for at, each in enumerate(records)]
-        run_chains(step, states, sweeps, run, description)
-
-    for stage, (begin, end) in enumerate(pairwise(WINDOWS), 1):
-        if sweeps := round(end * options.warmup) - round(begin * options.warmup):
-            windows = [WarmupWindow(adaptation, sweeps // 3) for _ in chains]
-            run_stage(stage, sweeps, windows, f"Warming up, part {stage} of {len(WINDOWS) - 1}")
-            if end < 1:
-                adaptation = adapt(adaptation, windows, grows=bool(model.process.names))
+    def warm_up(self, warmup: int) -> None:
+        """Tune the updates from where the chains are. Any draws so far are discarded."""
+        samplers = [sampler for chain in self._chains for sampler in chain.samplers]
+        for part, (begin, end) in enumerate(pairwise(WINDOWS), 1):
+            if sweeps := round(end * warmup) - round(begin * warmup):
                 for sampler in samplers:
                     sampler.restart_adaptation()
-    for sampler in samplers:
-        sampler.stop_adaptation()
-    most = np.clip(_KEPT_ENTRIES // math.prod(model.whitened_shape), _FEWEST_KEPT, _MOST_KEPT)
-    thin = math.ceil(options.chains * options.draws / most)
-    traces = [_Trace(thin) for _ in chains]
-    run_stage(len(WINDOWS), options.draws, traces, "Sampling")
-    hypers = np.array([trace.hypers for trace in traces])
-    return Draws(
-        hypers,
-        np.array([trace.log_likelihood for trace in traces]),
-        np.concatenate(hypers[:, ::thin]),
-        np.concatenate([trace.whitened for trace in traces]),
-        np.array([trace.energy for trace in traces]),
-        thin,
-        adaptation.sites,
-    )
+                windows = [WarmupWindow(self._adaptation, sweeps // 3) for _ in self._chains]
+                self._run_stage(sweeps, windows, f"Warming up, part {part} of {len(WINDOWS) - 1}")
+                if end < 1:
+                    grows = bool(self._model.process.names)
+                    self._adaptation = adapt(self._adaptation, windows, grows=grows)
+        for sampler in samplers:
+            sampler.stop_adaptation()
+        self._traces = [_Trace() for _ in self._chains]
+
+    def draw_until(self, draws: int) -> Draws:
+        """Go on until each chain has so many draws."""
+        traces, done = self._traces, len(self._traces[0].hypers)
+        most = _KEPT_ENTRIES // math.prod(self._model.whitened_shape)
+        for trace in traces:
+            trace.make_room(draws, min(max(most, _FEWEST_KEPT), _MOST_KEPT) / len(traces))
+        self._run_stage(
+            draws - done, traces, f"Sampling to {draws:,} draws" if done else "Sampling"
+        )
+        hypers, thin = np.array([trace.hypers for trace in traces]), traces[0].thin
+        return Draws(
+            hypers,
+            np.array([trace.log_likelihood for trace in traces]),
+            np.concatenate(hypers[:, ::thin]),
+            np.concatenate([trace.whitened for trace in traces]),
+            np.array([trace.energy for trace in traces]),
+            thin,
+            self._adaptation.sites,
+        )
+
+    def _run_stage(self, sweeps: int, records: list[_Record], description: str) -> None:
+        def step(_: int, done: int, running: _Running[_Record]) -> tuple[int, _Running[_Record]]:
+            chain, rng, record = running
+            record.add(chain.sweep(self._adaptation, rng), done)
+            return done + 1, running
+
+        stage = next(self._stages)
+        streams = (self._run.stream(number, stage) for number in range(len(records)))
+        states = list(zip(self._chains, streams, records, strict=True))
+        run_chains(step, states, sweeps, self._run, description)
+
+
+def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
+    """Make `options.draws` draws, and then more until the chains converge or reach their limit."""
+    chains, length = _Chains(model, options, run), options.draws
+    chains.warm_up(options.warmup)
+    draws = chains.draw_until(length)
+    while length < options.max_draws and not (verdict := assess(model, draws)).converged:
+        shortfall = diagnostics.shortfall(verdict, options.chains)
+        if length == options.draws:
+            rhats = [each.rhat or math.inf for each in verdict.quantities.values()]
+            if max(rhats) > diagnostics.RHAT_LIMIT:
+                chains.warm_up(_LONGER_WARMUP * options.warmup)
+        elif length * shortfall > _HOPELESS * options.max_draws:
+            break
+        extension = min(max(shortfall, _LEAST_EXTENSION), _MOST_EXTENSION)
+        length = min(math.ceil(length * extension), options.max_draws)
+        draws = chains.draw_until(length)
+    return draws
+
+
+def traces_of(model: LatentModel, draws: Draws) -> dict[str, Floats]:
+    """The hyperparameters by name, each as chains x draws."""
+    named = model.named(np.concatenate(draws.hypers))
+    return {name: values.reshape(draws.log_likelihood.shape) for name, values in named.items()}
+
+
+def assess(model: LatentModel, draws: Draws) -> Convergence:
+    """The verdict on the hyperparameters, and on the log likelihood for the latent values."""
+    traces = traces_of(model, draws) | {"log likelihood": draws.log_likelihood}
+    return diagnostics.assess_hyperparameters(traces)
 
 
 def limit_threads(model: LatentModel, run: Run) -> Run:
