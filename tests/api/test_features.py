@@ -9,7 +9,7 @@ from support import fit_quietly
 
 import dicast
 from dicast.cli import run
-from dicast.gp import _inducing
+from dicast.gp import _inducing, _propagation
 from dicast.models._priors import feature_prior
 
 RATED, ALL = 90, 120
@@ -51,6 +51,14 @@ def test_similar_items_share_evidence_and_unrated_ones_get_labels(model, tmp_pat
     result.save(tmp_path / "fit.nc")
     later = dicast.load(tmp_path / "fit.nc").predict(features=FEATURES[RATED:, ::-1])
     assert_frame_equal(later, unrated, abs_tol=1e-5)
+
+
+def test_the_default_model_says_whether_its_process_converged(fitted, monkeypatch):
+    assert fitted.summary["convergence"]["converged"]
+    monkeypatch.setattr(_propagation, "_MAX_EVALUATIONS", 5)
+    summary = fit_quietly(RATINGS, features=FEATURES).summary
+    assert not summary["convergence"]["converged"]
+    assert any("over the features had not converged" in text for text in summary["warnings"])
 
 
 def test_inducing_points_do_as_well(monkeypatch):

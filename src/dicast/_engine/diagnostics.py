@@ -4,7 +4,7 @@
 
     assess                    rater models that are sampled
     assess_optimizer          rater models that are optimized
-    assess_labels             the default model
+    assess_labels             the default model, and `with_process` if it has features
     assess_hyperparameters    Gaussian processes
     assess_draws              `dicast.mcmc` and Gaussian mixtures
     trend_warnings            topic models
@@ -136,6 +136,17 @@ def assess_labels(change: float, traces: Mapping[str, Floats]) -> Convergence:
     passes = next(iter(traces.values())).shape[1]
     verdict = assess_optimizer(change < LABEL_CHANGE_LIMIT, passes, LABEL_CHANGE_LIMIT)
     return verdict._replace(quantities=dict.fromkeys(traces, Mixing(None, None)))
+
+
+def with_process(verdict: Convergence, converged: bool) -> Convergence:
+    """The default model's `verdict`, joined with that on the optimizer of its Gaussian process."""
+    if converged:
+        return verdict
+    message = (
+        "The Gaussian process over the features had not converged, so what they add to the labels "
+        "is approximate. Compare the labels with those of a fit without features."
+    )
+    return verdict._replace(converged=False, warnings=[*verdict.warnings, message])
 
 
 def assess_hyperparameters(traces: Mapping[str, Floats]) -> Convergence:

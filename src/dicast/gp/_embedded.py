@@ -139,7 +139,11 @@ class LaplaceRegression:
         return white.T @ self._centre, np.einsum("an,an->n", white, white)
 
 
+def moderation(variance: Floats) -> Floats:
+    """The factor by which uncertain logits shrink: MacKay (1992), Neural Computation 4(5)."""
+    return np.asarray(1 / np.sqrt(1 + math.pi / 8 * variance))
+
+
 def _expected_softmax(mean: Floats, variance: Floats) -> Floats:
-    """By the probit approximation of MacKay (1992), Neural Computation 4(5)."""
-    moderated = mean / np.sqrt(1 + math.pi / 8 * variance)[:, None]
+    moderated = mean * moderation(variance)[:, None]
     return Categorical(np.empty(0, np.int64), mean.shape[1] + 1).probabilities(moderated, mean[:0])

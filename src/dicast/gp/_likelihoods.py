@@ -14,6 +14,11 @@ _OUTER_THRESHOLD = 1e6  # infinity would give NaN
 _MIN_SD = 1e-2  # returns that repeat exactly would otherwise drive it to zero
 
 
+def contrasts(classes: int) -> Floats:
+    """Outputs x classes: what each latent value adds to each logit."""
+    return np.asarray(-helmert(classes) / np.sqrt(2))
+
+
 class Categorical(Likelihood):
     """Classes through the softmax. With two, that is the logistic function of one latent value.
 
@@ -23,7 +28,7 @@ class Categorical(Likelihood):
 
     def __init__(self, labels: Integers, classes: int) -> None:
         self.outputs = classes - 1
-        self._contrasts = -helmert(classes) / np.sqrt(2)
+        self._contrasts = contrasts(classes)
         self.label_term: Floats = self._contrasts.T[labels]
         """The only term of the gradient that depends on the labels."""
 

@@ -1,20 +1,16 @@
 """The default model's draws, against posteriors that are computed exactly."""
 
 import json
-from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import gammaln, log_softmax, logsumexp, softmax
-from support import z_score
+from scipy.special import log_softmax, softmax
 
 from dicast._data.ratings import Ratings
-from dicast._engine.chain import Sweep, advance, start
 from dicast._engine.run import Run
-from dicast.models._priors.label_prior import ClassShares
-from dicast.models.auto import laplace, process
+from dicast.models.auto import laplace
 from dicast.models.auto.answers import Answers
 from dicast.models.auto.raters import fit_raters
 from dicast.models.auto.regression import Constants, Prior, coefficient_counts
@@ -94,35 +90,6 @@ def test_the_compiled_regression_is_the_one_that_gold_updates_and_draws_from_it(
     # Each truth follows its own draw of the coefficients, which is what widens the intervals.
     drawn = np.take_along_axis(exact, truths[:, None].astype(int), axis=1)
     assert drawn.mean() == pytest.approx(np.square(exact).sum(axis=1).mean(), abs=0.005)
-
-
-EVIDENCE = np.log([[0.9, 0.1], [0.7, 0.3], [0.8, 0.2], [0.4, 0.6], [0.5, 0.5]])
-
-
-def z_of_the_last_label():
-    """Under a flat Dirichlet prior on the shares, against a sum over every labelling."""
-    labels = np.array(list(product(range(2), repeat=5)))
-    ones = labels.sum(axis=1)
-    logs = EVIDENCE[range(5), labels].sum(axis=1) + gammaln(ones + 1) + gammaln(6 - ones)
-    exact = np.exp(logsumexp(logs[labels[:, -1] == 1]) - logsumexp(logs))
-    zeros = np.zeros(5, int)
-    ratings = Ratings.of((np.arange(5), zeros, zeros), (range(5), range(1), range(2)))
-    blocks = [ratings.partition(*edges).block() for edges in ((0, 2), (2, 5))]
-    sampler, run, trace = process.LabelSampler(EVIDENCE, ClassShares(2)), Run(threads=1), []
-    state = start(sampler, blocks, run, 0)
-    for number in range(6000):
-        state = advance(sampler, blocks, state, Sweep(number, 0), partial(run.stream, 0))
-        trace.append(state.items[-1][-1, 1])
-    return z_score(trace[100:], exact)
-
-
-def test_the_sampler_of_the_label_prior_agrees_with_enumeration():
-    assert abs(z_of_the_last_label()) < 4
-
-
-def test_one_that_takes_the_likeliest_labels_is_caught(monkeypatch):
-    monkeypatch.setattr(process, "draw_rows", lambda rng, rows: rows.argmax(axis=1))
-    assert abs(z_of_the_last_label()) > 4
 
 
 def test_the_constants_in_use_are_the_learned_ones():

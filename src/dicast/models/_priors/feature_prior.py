@@ -2,7 +2,8 @@
 
 While the chains run, the GP learns from the items that have features and a rating or a gold label,
 and all other items have the class shares. Afterwards, the functions in the second half of this file
-use the moments that the chains recorded to give a prior to any item that has features.
+use the moments that the chains recorded to give a prior to any item that has features. The default
+model has no chains, and gets those moments from `fit_process`.
 """
 
 import math
@@ -19,10 +20,11 @@ from dicast._data.findings import FeatureSummary
 from dicast._data.posterior import LabelProbabilities, Posterior, Variable
 from dicast._data.ratings import BaseRatings, Block, PartitionedRatings
 from dicast._engine.chain import Sweep
+from dicast._engine.run import Run
 from dicast._utils.arrays import Codes, Flags, Floats, Integers
 from dicast._utils.errors import InputError
 from dicast._utils.numerics.special import log_softmax, normalised
-from dicast.gp import _embedded, _inducing
+from dicast.gp import _embedded, _inducing, _propagation
 from dicast.gp._embedded import EmbeddedState, LaplaceRegression, Moments
 from dicast.gp._inducing import Scaling
 from dicast.gp._kernels import SquaredExponential
@@ -159,6 +161,25 @@ _STORED_INPUTS = {
     "gp_anchors": ("gp_anchor", "gp_column"),
 }
 """The stored name and the axes of each field of `GPInputs`, in order."""
+
+
+def fit_process(
+    ratings: PartitionedRatings, likelihood: Floats, run: Run
+) -> tuple[dict[str, Variable], bool]:
+    """The moments as the chains would record them, and whether they converged, without sampling.
+
+    This needs a fixed `likelihood` of the labels, as item x class.
+    """
+    assert ratings.by_item.features is not None
+    inputs = GPInputs.of(ratings)
+    with threadpool_limits(1):
+        process = inputs.gp_model(ratings.by_item.features)
+        solution = _propagation.fit(process, likelihood[inputs.item], run)
+    stored = {
+        f"gp_{name}": Variable(("gp_stretch", *axes), values[None]).single()
+        for (name, axes), values in zip(MOMENT_AXES.items(), solution.moments, strict=True)
+    }
+    return stored, solution.converged
 
 
 def with_item_priors(ratings: PartitionedRatings, posterior: Posterior) -> Posterior:
