@@ -132,17 +132,26 @@ def at_scale(items=10_000, columns=384, classes=10):
         pl.DataFrame(values).with_columns(truth["item"]).write_csv(path, float_precision=6)
         job = lambda: dicast.fit(made.ratings, features=path, progress=False).save(out)  # noqa: E731
         wall, cpu = cpu_timed(seconds, job)
-        labels = dicast.load(out).labels
+        fitted = dicast.load(out)
+        labels, converged = fitted.labels, fitted.summary["convergence"]["converged"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak /= 1e9 if sys.platform == "darwin" else 1e6
     plain = dicast.fit(made.ratings, progress=False).labels
     print_table(
-        ["items x columns", "without", "with features", "seconds", "CPU seconds", "peak GB"],
+        [
+            "items x columns",
+            "without",
+            "with features",
+            "seconds",
+            "CPU seconds",
+            "peak GB",
+            "converged",
+        ],
         [
             [
                 f"{items:,} x {columns}",
                 *(scored(each, truth) for each in (plain, labels)),
-                *(f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.1f}"),
+                *(f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.1f}", "yes" if converged else "no"),
             ]
         ],
     )

@@ -1,6 +1,8 @@
-"""The four latent Gaussian models on public data, at their defaults, beside their peers.
+"""The five latent Gaussian models on public data, at their defaults, beside their peers.
 
-python benchmarks/gp_accuracy.py ../shared/data [classes] [grades] [intensity] [volatility]
+python benchmarks/gp_accuracy.py ../shared/data [PART ...]
+
+The parts are regression, classes, grades, intensity and volatility.
 """
 
 import sys
@@ -11,18 +13,20 @@ import numpy as np
 import polars as pl
 from common import print_table, short
 from scipy import optimize, signal, stats
-from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+from sklearn.datasets import load_diabetes
+from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from dicast.gp import GPClassifier, GPIntensity, GPOrdinalRegressor, GPVolatility
+from dicast.gp import GPClassifier, GPIntensity, GPOrdinalRegressor, GPRegressor, GPVolatility
 
 QUIET = {"progress": False, "threads": 1}
-TEST_DAYS = 400
+MIXING = "draws, least ESS, R-hat"
+TEST_DAYS, TRAINING_ROWS = 400, 200
 
 
 def table(data, name):
@@ -36,8 +40,42 @@ def halves(rows):
 
 
 def mixed(model):
-    found = model.summary()
-    return f"{found['ess'].min():.0f}, {found['rhat'].max():.2f}"
+    found, draws = model.summary(), next(iter(model.hyperparameters_.values())).shape[1]
+    verdict = "" if model.converged_ else ", not converged"
+    return f"{draws:,}, {found['ess'].min():.0f}, {found['rhat'].max():.3f}{verdict}"
+
+
+def measurements(data):
+    """Each set's columns and target. Repeated wines are dropped, or they would leak."""
+    wine, pima = table(data, "wine_red").unique(maintain_order=True), table(data, "pima")
+    yield "diabetes", *load_diabetes(return_X_y=True)
+    yield "wine_red", wine.drop("y").to_numpy(), wine["y"].to_numpy()
+    yield "pima's glucose", pima.drop("split", "glu").to_numpy(), pima["glu"].to_numpy()
+
+
+def regression(data):
+    rows = []
+    for name, features, values in measurements(data):
+        train, test = np.split(np.random.default_rng(0).permutation(len(values)), [TRAINING_ROWS])
+        kernel, truth = ConstantKernel() * RBF() + WhiteKernel(), values[test]
+        peer = GaussianProcessRegressor(
+            kernel, normalize_y=True, n_restarts_optimizer=3, random_state=0
+        )
+        peer = make_pipeline(StandardScaler(), peer).fit(features[train], values[train])
+        theirs = stats.norm(*peer.predict(features[test], return_std=True))
+        found = {"scikit-learn": (theirs.logpdf(truth), *theirs.interval(0.9), "")}
+        for noise in ("gaussian", "student-t"):
+            model = GPRegressor(noise=noise, **QUIET).fit(features[train], values[train])
+            densities = model.log_predictive_density(features[test], truth)
+            found[noise] = densities, *model.predict_band(features[test])[1:], mixed(model)
+        for method, (densities, low, high, mixing) in found.items():
+            lead = densities - theirs.logpdf(truth)
+            shown = f"{short(lead.mean(), 4)} ({short(stats.sem(lead), 4)})" if mixing else ""
+            cover = short(np.mean((low <= truth) & (truth <= high)))
+            rows.append(
+                [f"{name} ({len(test):,})", method, f"{densities.mean():.4f}", shown, cover, mixing]
+            )
+    print_table(["set (test rows)", "model", "log density", "lead", "cover", MIXING], rows)
 
 
 def classes(data):
@@ -59,7 +97,7 @@ def classes(data):
                 else ["", ""]
             )
             rows.append([name, kernel, *scores, *ours])
-    print_table(["set", "kernel", "accuracy", "log loss", "log evidence", "least ESS, R-hat"], rows)
+    print_table(["set", "kernel", "accuracy", "log loss", "log evidence", MIXING], rows)
 
 
 KERNELS = ("squared-exponential", "squared-exponential-ard", "linear")
@@ -68,7 +106,7 @@ KERNELS = ("squared-exponential", "squared-exponential-ard", "linear")
 def grades(data):
     grid = {"C": 2.0 ** np.arange(-2, 9, 2), "gamma": 2.0 ** np.arange(-11, 0, 2)}
     models = {
-        "GPOrdinalRegressor": GPOrdinalRegressor(classes=range(1, 11), **QUIET),
+        "GPOrdinalRegressor": GPOrdinalRegressor(classes=range(1, 11), max_draws=200, **QUIET),
         "SVR, default": SVR(),
         "SVR, cross-validated": GridSearchCV(SVR(), grid, scoring="neg_mean_absolute_error"),
     }
@@ -100,7 +138,7 @@ def intensity(data):
         }
         counts = [len(events), f"{mean.mean() * size:.1f}", f"{mean.min():.2f} to {mean.max():.2f}"]
         rows.append([name, *counts, found["amplitude"], found["length"], mixed(model)])
-    header = ["set", "events", "expected", "intensity", "amplitude", "length", "least ESS, R-hat"]
+    header = ["set", "events", "expected", "intensity", "amplitude", "length", MIXING]
     print_table(header, rows)
 
 
@@ -142,6 +180,6 @@ def volatility(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (classes, grades, intensity, volatility)}
+    parts = {part.__name__: part for part in (regression, classes, grades, intensity, volatility)}
     for asked in sys.argv[2:] or parts:
         parts[asked](Path(sys.argv[1]) / "gaussian")

@@ -37,20 +37,22 @@ ROWS = 100
 NUTS_WARMUP, NUTS_DRAWS = 150, 500
 
 
+def some_rows(data, name):
+    features, labels = halves(table(data, name))[:2]
+    chosen = np.linspace(0, len(labels) - 1, ROWS).astype(int)
+    return features[chosen], labels[chosen]
+
+
 def ess_and_seconds(features, labels, **settings):
     model, cost = cpu_timed(GPClassifier(**settings, **QUIET).fit, features, labels)
     return model.summary()["ess"].min(), cost, model
 
 
 def updates(data):
-    sets, rows = [halves(table(data, name))[:2] for name in ("pima", "ripley")], []
-    chosen = [np.linspace(0, len(labels) - 1, ROWS).astype(int) for _, labels in sets]
+    sets, rows = [some_rows(data, name) for name in ("pima", "ripley")], []
     for latent, hyper, draws in UPDATES:
         settings = {"latent_update": latent, "hyper_update": hyper, "chains": 2, "draws": draws}
-        runs = [
-            ess_and_seconds(x[at], y[at], **settings)
-            for (x, y), at in zip(sets, chosen, strict=True)
-        ]
+        runs = [ess_and_seconds(*each, max_draws=draws, **settings) for each in sets]
         rows.append([latent, hyper, *(f"{ess / cost:.1f} ({ess:.0f})" for ess, cost, _ in runs)])
     print_table(["latent values", "hyperparameters", "pima: ESS a second (ESS)", "ripley"], rows)
 
@@ -64,7 +66,7 @@ def beside_numpyro(data):
     from numpyro.infer import NUTS
 
     numpyro.enable_x64()
-    features, labels = halves(table(data, "ripley"))[:2]
+    features, labels = some_rows(data, "ripley")
     scaled = Scaling.of(features)(features)
     squares, size = Pairs(scaled, scaled).squares, len(labels)
 
@@ -86,12 +88,12 @@ def beside_numpyro(data):
 
     walk(NUTS_WARMUP)
     theirs, their_cost = cpu_timed(walk, NUTS_DRAWS)
-    fits = [ess_and_seconds(features, labels, random_state=seed) for seed in range(3)]
+    fits = [ess_and_seconds(features, labels, random_state=s, max_draws=200) for s in range(3)]
     ours = np.concatenate(
         [np.log(list(model.hyperparameters_.values())).reshape(2, -1).T for *_, model in fits]
     )
     runs = {
-        "dicast, three default fits": (
+        "dicast, three fits of 200 draws": (
             sum(fit[0] for fit in fits),
             sum(fit[1] for fit in fits),
             ours,
@@ -120,7 +122,9 @@ def simulated_fit(rows, columns, settings):
         )
     model = GPClassifier(**settings, **QUIET)
     _, cost = cpu_timed(model.fit, features[:rows], labels[:rows])
-    sweep = 1000 * cost / (model.chains * (model.warmup + model.draws))
+    sweep = (
+        1000 * cost / (model.chains * (model.warmup + model.hyperparameters_["length"].shape[1]))
+    )
     accuracy = model.score(features[rows:], labels[rows:])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return [

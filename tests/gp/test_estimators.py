@@ -135,6 +135,14 @@ def test_fits_of_format_1_predict_what_they_did(name):
     np.testing.assert_allclose(found.ravel(), expected, rtol=0.02, atol=0.01)
 
 
+@pytest.mark.parametrize("name", ["regressor", "sorted-grades"])
+def test_fits_of_format_2_predict_what_they_did(name):
+    folder = FIXTURES.with_name("gp-format-2")
+    expected = pl.read_csv(folder / "predictions.csv").filter(fit=name)["value"]
+    found = outputs(dicast.gp.load(folder / f"{name}.nc"), FRAME[:3])
+    np.testing.assert_allclose(found.ravel(), expected, rtol=0.02, atol=0.01)
+
+
 @pytest.mark.parametrize("name", FITS)
 def test_draws_of_the_latent_function_agree_with_its_band(name):
     model = fitted(name)
@@ -193,12 +201,12 @@ def test_an_export_numbers_the_kept_draws_and_format_1_has_no_energy(monkeypatch
 
 def test_by_default_the_chains_go_on_until_they_meet_the_packages_rule():
     with warnings.catch_warnings(action="error"):
-        model = GPClassifier(chains=1, progress=False).fit(X[:20], SIGNAL[:20] > 0)
+        model = GPRegressor(chains=2, progress=False).fit(X[:40], SIGNAL[:40])
     draws = np.stack(list(model.hyperparameters_.values()), axis=-1)
     assert (model.converged_, draws.shape[1] > model.draws) == (True, True)
     assert diagnostics.assess_draws(tuple(model.hyperparameters_), draws, 0)[2]
     kept = model._draws
-    np.testing.assert_array_equal(kept.kept_hypers, kept.hypers[0, :: kept.thin])
+    np.testing.assert_array_equal(kept.kept_hypers, np.concatenate(kept.hypers[:, :: kept.thin]))
     assert len(kept.kept_whitened) == len(kept.kept_hypers) <= 1000
 
 

@@ -53,7 +53,8 @@ class GPClassifier(Supervised):
     Example:
         >>> from dicast.gp import GPClassifier
         >>> X, y = [[0], [1], [2], [7], [8], [9]], ["low"] * 3 + ["high"] * 3
-        >>> GPClassifier(chains=1, progress=False).fit(X, y).predict([[0.5], [8.5]]).tolist()
+        >>> model = GPClassifier(chains=1, draws=100, progress=False).fit(X, y)
+        >>> model.predict([[0.5], [8.5]]).tolist()
         ['low', 'high']
     """
 

@@ -42,7 +42,7 @@ class GPIntensity(LatentGaussian):
         window: Where events were looked for, as (low, high) or ((low, high), (low, high)). The
             default is the events' range, widened by their mean spacing.
         cells: The number along each axis; by default 128 in time and 64 in a plane.
-        draws: By default 250 in time and 800 in a plane.
+        draws: By default at least 250 in time and 800 in a plane.
 
     Attributes:
         window_: Axes x (low, high).
@@ -56,7 +56,7 @@ class GPIntensity(LatentGaussian):
 
     Example:
         >>> from dicast.gp import GPIntensity
-        >>> model = GPIntensity(window=(0, 10), cells=20, chains=1, progress=False)
+        >>> model = GPIntensity(window=(0, 10), cells=20, chains=1, draws=100, progress=False)
         >>> model.fit([0.5, 1.1, 1.3, 2.0, 2.2, 7.5]).intensity_.mean.shape
         (20,)
     """

@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Example:
         >>> from dicast import gp
-        >>> model = gp.GPClassifier(chains=1, progress=False)
+        >>> model = gp.GPClassifier(chains=1, draws=100, progress=False)
         >>> model.fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).save("fit.nc")
         >>> gp.load("fit.nc").predict([[5.5]]).tolist()
         ['b']

@@ -36,7 +36,8 @@ class GPOrdinalRegressor(Supervised):
     Example:
         >>> from dicast.gp import GPOrdinalRegressor
         >>> X, y = [[x] for x in range(15)], [1] * 5 + [2] * 5 + [3] * 5
-        >>> GPOrdinalRegressor(chains=1, progress=False).fit(X, y).predict([[1], [13]]).tolist()
+        >>> model = GPOrdinalRegressor(chains=1, draws=100, progress=False).fit(X, y)
+        >>> model.predict([[1], [13]]).tolist()
         [1, 3]
     """
 
