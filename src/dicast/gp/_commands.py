@@ -17,6 +17,8 @@ from dicast._utils.errors import InputError, counted, quoted
 from dicast.gp._classifier import GPClassifier, decisions
 from dicast.gp._intensity import GPIntensity
 from dicast.gp._ordinal import GPOrdinalRegressor, medians
+from dicast.gp._outliers import Place
+from dicast.gp._regressor import GPRegressor
 from dicast.gp._volatility import GPVolatility
 
 _TARGET = {"target": ("y", "label", "target", "class grade outcome truth")}
@@ -78,6 +80,23 @@ class Table(NumericTable):
             found[name] = numbers
         return pl.DataFrame(found)
 
+    def like(self, fitted: pl.DataFrame) -> pl.DataFrame:
+        """The columns that were `fitted`, from this table."""
+        found = self.numbers([self.find(column, "the fit")[0] for column in fitted.columns])
+        found.columns = fitted.columns
+        return found
+
+    def measurements(self, at: int) -> Floats:
+        """A target of numbers, with NaN where it is missing."""
+        values, words = self.floats(at)
+        if len(bad := np.union1d(words, np.flatnonzero(np.isinf(values)))):
+            raise InputError(
+                f"{self.raw.source} has {quoted([self.text(at)[int(bad[0])]])} at "
+                f"{self.place(int(bad[0]))}, column {self.raw.header[at]!r}, where a number should "
+                "be. Correct it or leave it empty. For classes, use `dicast gp classify`."
+            )
+        return values
+
     def held_out(self) -> Flags:
         """The rows that a column `split` marks as other than "train"."""
         if self.raw.has("split"):
@@ -85,6 +104,19 @@ class Table(NumericTable):
             if (training := marks.str.starts_with("train")).any():
                 return ~training.to_numpy()
         return np.zeros(len(self.rows), bool)
+
+    def training(self, target: int, has_target: Flags) -> Flags:
+        """The rows to learn from."""
+        if not (training := has_target & ~self.held_out()).any():
+            name = self.raw.header[target]
+            raise InputError(
+                f"{self.raw.source} has no row to learn from with a value of {name!r}."
+            )
+        return training
+
+    def among(self, chosen: Flags) -> Place:
+        """Says where a row is, given its index among the `chosen` ones."""
+        return lambda row: self.place(int(np.flatnonzero(chosen)[row]))
 
     def ids(self) -> pl.Series:
         """The column of ids, or else the rows' numbers from 1."""
@@ -95,7 +127,7 @@ class Table(NumericTable):
 
 
 class TableOptions(NamedTuple):
-    """What the user asked a command to read. Only `classify` and `ordinal` have a target."""
+    """What the user asked a command to read. Events and returns have no target."""
 
     columns: str | None
     encoding: str | None
@@ -154,7 +186,7 @@ def ordinal(model: GPOrdinalRegressor, source: Any, options: TableOptions, warn:
                 f"The grades {quoted(classes)} are not numbers, so their order is not known. Give "
                 "--classes from the lowest grade to the highest."
             )
-        model.set_params(classes=classes)
+        model.set_params(classes=classes, sort_classes=False)
 
     found = _fit_and_predict(model, source, options, declare, warn)
     grades, median = model._grades(), medians(found.probabilities)
@@ -177,9 +209,7 @@ def _fit_and_predict(
         table.numbers(table.inputs(options.columns, target, warn)),
         _labels(table, target),
     )
-    training, name = ~is_blank(labels).to_numpy() & ~table.held_out(), table.raw.header[target]
-    if not training.any():
-        raise InputError(f"{table.raw.source} has no row to learn from with a value of {name!r}.")
+    training, name = table.training(target, ~is_blank(labels).to_numpy()), table.raw.header[target]
     classes = list(options.classes or matching.merge_labels(labels.filter(training))[0])
     if options.classes is None and len(classes) > max(20, 0.6 * training.sum()):
         raise InputError(
@@ -193,23 +223,60 @@ def _fit_and_predict(
     new, new_rows, truth = table, rows, np.where(training, UNKNOWN, codes)
     if options.predict is not None:
         new = Table.open(options.predict, warn, options.encoding)
-        new_rows = new.numbers([new.find(column, "the fit")[0] for column in rows.columns])
-        new_rows.columns, truth = rows.columns, np.full(len(new_rows), UNKNOWN)
+        new_rows, truth = new.like(rows), np.full(len(new.rows), UNKNOWN)
         if name in new.raw.header:
-            known = _labels(new, new.raw.header.index(name))
-            truth = matching.find_labels(known.fill_null(""), classes)
-    model.fit(rows.filter(training), np.array(classes, object)[codes[training]])
+            given = _labels(new, new.raw.header.index(name))
+            truth = matching.find_labels(given.fill_null(""), classes)
+    known = np.array(classes, object)[codes[training]]
+    model._fit_table(rows.filter(training), known, table.among(training))
     # The classifier sorts its classes as text, which may not be the order here.
     fitted = model.classes_.tolist()
     order = matching.find_labels(pl.Series(classes), fitted)
-    description = (
-        f"Fitted {name!r} on {counted(int(training.sum()), 'row')} of "
-        f"{counted(rows.width, 'column')}: {quoted(rows.columns, 8)}."
-    )
+    description = _describe_fit(name, rows.filter(training))
     truth = np.append(order, UNKNOWN)[truth]
     return _Prediction(
         new.ids(), pl.Series(fitted), model.predict_proba(new_rows), truth, description
     )
+
+
+def _describe_fit(target: str, rows: pl.DataFrame) -> str:
+    return (
+        f"Fitted {target!r} on {counted(len(rows), 'row')} of "
+        f"{counted(rows.width, 'column')}: {quoted(rows.columns, 8)}."
+    )
+
+
+def regress(model: GPRegressor, source: Any, options: TableOptions, warn: Warn) -> Outcome:
+    table = Table.open(source, warn, options.encoding)
+    target = table.target(options.target)
+    rows, name = (
+        table.numbers(table.inputs(options.columns, target, warn)),
+        table.raw.header[target],
+    )
+    values = table.measurements(target)
+    training = table.training(target, ~np.isnan(values))
+    new, new_rows, truth = table, rows, np.where(training, np.nan, values)
+    if options.predict is not None:
+        new = Table.open(options.predict, warn, options.encoding)
+        new_rows, truth = new.like(rows), np.full(len(new.rows), np.nan)
+        if name in new.raw.header:
+            truth = new.measurements(new.raw.header.index(name))
+    rows = rows.filter(training)
+    model._fit_table(rows, pl.Series(name, values[training]), table.among(training))
+    band, latent = model.predict_band(new_rows), model.predict_latent(new_rows)
+    fields = dict(zip((f"prediction{end}" for end in ENDS), band, strict=True))
+    fields |= {"latent_low": latent.low, "latent_high": latent.high}
+    scores = {}
+    if (known := ~np.isnan(truth)).any():
+        truth, (mean, low, high) = truth[known], (part[known] for part in band)
+        densities = model.log_predictive_density(new_rows.filter(known), truth)
+        scores = {
+            "absolute_error": float(np.abs(mean - truth).mean()),
+            "log_density": float(densities.mean()),
+            "coverage": float(np.mean((low <= truth) & (truth <= high))),
+        }
+    predictions = pl.DataFrame(fields).insert_column(0, new.ids())
+    return Outcome(predictions, _describe_fit(name, rows), scores)
 
 
 def _labels(table: Table, at: int) -> pl.Series:
@@ -233,7 +300,7 @@ def intensity(model: GPIntensity, source: Any, options: TableOptions, warn: Warn
             f"Choose the events' time or two coordinates among {listed} with --columns."
         )
     events = table.numbers(indices)
-    model.fit(events)
+    model._fit_table(events, table.place)
     centres = np.meshgrid(*model.centres_, indexing="ij")
     names = [f"at_{name}" for name in events.columns] + [f"intensity{end}" for end in ENDS]
     found = dict(zip(names, map(np.ravel, (*centres, *model.intensity_)), strict=True))
@@ -258,8 +325,9 @@ def volatility(
         raise InputError(
             f"--test must be from 0 to under the {len(returns):,} returns, not {test}."
         )
-    model.fit(returns[: len(returns) - test])
-    later = model._filtered(returns.to_numpy()[len(returns) - test :, 0])
+    is_later = np.arange(len(returns)) >= len(returns) - test
+    model._fit_table(returns.filter(~is_later), table.place)
+    later = model._filtered(returns.to_numpy()[is_later, 0], table.among(is_later))
     fitted = dict(zip((f"volatility{end}" for end in ENDS), model.volatility_, strict=True))
     forecast = {"forecast": later.volatility, "log_density": [*later.log_density, None]}
     parts = pl.DataFrame(fitted), pl.DataFrame(forecast, schema=dict.fromkeys(forecast, pl.Float64))

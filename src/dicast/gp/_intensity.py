@@ -1,9 +1,11 @@
 """The log-Gaussian Cox process."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,10 +13,12 @@ from dicast._data.posterior import Estimate
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted, quoted, require_whole
 from dicast.gp import _figures, _inducing
-from dicast.gp._base import LatentGaussian, as_columns
-from dicast.gp._kernels import Kernel, Stationary, make_kernel
+from dicast.gp._base import LatentGaussian, Observed, as_columns
+from dicast.gp._kernels import Bound, Kernel, Stationary, Units
 from dicast.gp._likelihoods import Poisson
 from dicast.gp._model import GaussianProcess, LatentModel
+from dicast.gp._outliers import Place, outlier_notices, row_number
+from dicast.gp._parsing import make_kernel
 from dicast.gp._points import PointsGP
 from dicast.gp._structured import GridGP
 from dicast.mcmc._validation import read_rows
@@ -33,11 +37,12 @@ class GPIntensity(LatentGaussian):
     attributes that are not listed here are those of `GPClassifier`.
 
     Args:
-        kernel: In a plane it is a product over the two axes, and cannot be linear or a sum.
+        kernel: In a plane it is a product over the two axes, and is a squared exponential or a
+            Matern.
         window: Where events were looked for, as (low, high) or ((low, high), (low, high)). The
             default is the events' range, widened by their mean spacing.
         cells: The number along each axis; by default 128 in time and 64 in a plane.
-        draws: By default 250 in time and 800 in a plane.
+        draws: By default at least 250 in time and 800 in a plane.
 
     Attributes:
         window_: Axes x (low, high).
@@ -51,7 +56,7 @@ class GPIntensity(LatentGaussian):
 
     Example:
         >>> from dicast.gp import GPIntensity
-        >>> model = GPIntensity(window=(0, 10), cells=20, chains=1, progress=False)
+        >>> model = GPIntensity(window=(0, 10), cells=20, chains=1, draws=100, progress=False)
         >>> model.fit([0.5, 1.1, 1.3, 2.0, 2.2, 7.5]).intensity_.mean.shape
         (20,)
     """
@@ -64,18 +69,23 @@ class GPIntensity(LatentGaussian):
         cells: int | None = None,
         chains: int = 4,
         draws: int | None = None,
+        max_draws: int | None = None,
         warmup: int = 150,
         random_state: Any = 0,
         threads: int | None = None,
         progress: bool = True,
     ) -> None:
         self.kernel, self.window, self.cells = kernel, window, cells
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """Sample the posterior. X has a row for each event: its time, or its two coordinates."""
-        events = read_rows(self, as_columns(X), fitting=True)
+        return self._fit_table(X, row_number)
+
+    def _fit_table(self, table: Any, place: Place) -> Self:
+        events = read_rows(self, as_columns(table), fitting=True)
         if (axes := events.shape[1]) > 2:
             raise InputError(f"Events have one or two coordinates, but X has {axes} columns.")
         cells = _CELLS[axes] if self.cells is None else self.cells
@@ -83,7 +93,9 @@ class GPIntensity(LatentGaussian):
         if cells > _MAX_CELLS[axes]:
             raise InputError(f"cells may be at most {_MAX_CELLS[axes]} here, not {cells:,}.")
         data = {"events": events, "window": self._window(events), "cells": np.array([cells])}
-        return self._fit(data, self._run(), [])
+        advice = "It stretches the window, so that the other events share few cells."
+        notices = outlier_notices(events, self._columns(), place, advice)
+        return self._fit(data, self._run(), notices if self.window is None else [])
 
     def _window(self, events: Floats) -> Floats:
         low, high = events.min(axis=0), events.max(axis=0)
@@ -131,7 +143,10 @@ class GPIntensity(LatentGaussian):
         return Poisson(counts, float(counts.mean()))
 
     def _model(self) -> LatentModel:
-        kernel, count = make_kernel(self.kernel), int(self._data["cells"][0])
+        given, count = make_kernel(self.kernel), int(self._data["cells"][0])
+        inputs = np.diff(self._data["window"])[:, 0] / self._span()
+        # Lengths under the default prior are reported as shares of the window.
+        kernel = given._bind(Units(self._columns(), inputs > 0, inputs, 1.0, 1 / self._span()))
         # The cells' centres, scaled as any inputs are.
         axis = (np.arange(count) + 0.5 - count / 2) / count * self._span()
         process: GaussianProcess
@@ -140,24 +155,20 @@ class GPIntensity(LatentGaussian):
             points = _inducing.farthest_first(rows)
             inducing = points, _inducing.match_inducing_points(rows, points)
             process = PointsGP(kernel, rows, inducing, self._columns(), 0)
-        elif isinstance(kernel, Stationary):
+        elif isinstance(given, Stationary) and isinstance(kernel, Bound):
             process = GridGP(kernel, [axis, axis], self._columns())
         else:
             raise InputError(
-                f"In a plane the kernel cannot be {kernel}. Use a squared exponential or a Matern."
+                f"In a plane the kernel cannot be {given}. Use a squared exponential or a Matern."
             )
         return LatentModel(process, self._likelihood())
+
+    def _observed(self) -> Observed:
+        return Observed("count", "cell", self._counts())
 
     def _span(self) -> float:
         """The window's width in scaled units."""
         return math.sqrt(12 / self.n_features_in_)
-
-    def _in_data_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
-        """Length scales are reported as shares of the window."""
-        return {
-            name: each / (self._span() if name.startswith("length") else 1)
-            for name, each in draws.items()
-        }
 
     def _cell_size(self) -> float:
         return float(np.prod(np.diff(self._data["window"]) / self._data["cells"][0]))
@@ -169,17 +180,13 @@ class GPIntensity(LatentGaussian):
 
     def _summarize(self, draws: Any, notices: list[str]) -> None:
         super()._summarize(draws, notices)
-        model, likelihood, count = self._model(), self._likelihood(), int(self._data["cells"][0])
-        rates = [
-            likelihood.rates(model.process.cov_factor(kernel_params).times(whitened), params)
-            for kernel_params, params, whitened in self._kept(model)
-        ]
+        rates, count = np.exp(list(self._log_intensities())), int(self._data["cells"][0])
         self.window_ = self._data["window"]
         self.centres_ = [
             low + (np.arange(count) + 0.5) / count * (high - low) for low, high in self.window_
         ]
         grids = np.reshape(rates, (len(rates), *[count] * self.n_features_in_))
-        self.intensity_ = Estimate.of(grids / self._cell_size())
+        self.intensity_ = Estimate.of(grids)
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
         """The mean intensity at each row of X, which must lie inside the window."""
@@ -189,6 +196,22 @@ class GPIntensity(LatentGaussian):
         """The intensity at each row of X as `mean`, with the ends of its 90% interval."""
         cells = self._cells(read_rows(self, as_columns(X), fitting=False))
         return Estimate._make(part.ravel()[cells] for part in self.intensity_)
+
+    def predict_latent(self, X: Any) -> Estimate:  # noqa: N803
+        """The log intensity at each row of X as `mean`, with the ends of its 90% interval."""
+        check_is_fitted(self)
+        return Estimate.of(self.sample_latent(X, len(self._draws.kept_hypers)))
+
+    def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
+        cells = self._cells(read_rows(self, as_columns(table), fitting=False))
+        return np.array([logs[cells] for logs in self._log_intensities(chosen)])
+
+    def _log_intensities(self, chosen: Integers | None = None) -> Iterator[Floats]:
+        """Each cell's, in each of the `chosen` kept draws."""
+        model, likelihood = self._model(), self._likelihood()
+        for kernel_params, params, whitened in self._kept(model, chosen):
+            values = model.process.cov_factor(kernel_params).times(whitened)
+            yield likelihood.log_rates(values, params) - math.log(self._cell_size())
 
     def plot(self) -> "Figure":
         """The intensity with its 90% band, and the events."""

@@ -14,6 +14,11 @@ _OUTER_THRESHOLD = 1e6  # infinity would give NaN
 _MIN_SD = 1e-2  # returns that repeat exactly would otherwise drive it to zero
 
 
+def contrasts(classes: int) -> Floats:
+    """Outputs x classes: what each latent value adds to each logit."""
+    return np.asarray(-helmert(classes) / np.sqrt(2))
+
+
 class Categorical(Likelihood):
     """Classes through the softmax. With two, that is the logistic function of one latent value.
 
@@ -23,7 +28,7 @@ class Categorical(Likelihood):
 
     def __init__(self, labels: Integers, classes: int) -> None:
         self.outputs = classes - 1
-        self._contrasts = -helmert(classes) / np.sqrt(2)
+        self._contrasts = contrasts(classes)
         self.label_term: Floats = self._contrasts.T[labels]
         """The only term of the gradient that depends on the labels."""
 
@@ -31,6 +36,9 @@ class Categorical(Likelihood):
         probabilities, log_normaliser = self._softmax(values)
         log_likelihood = np.vdot(self.label_term, values) - log_normaliser.sum()
         return float(log_likelihood), self.label_term - (self._contrasts @ probabilities).T
+
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return np.asarray((self.label_term * values).sum(axis=1) - self._softmax(values)[1])
 
     def curvature(self, values: Floats, params: Floats) -> Floats:
         """The Fisher information, averaged over the outputs."""
@@ -67,11 +75,15 @@ class Ordinal(Likelihood):
         log_mass, gradient, _ = self._derivatives(values, params)
         return float(log_mass.sum()), gradient[:, None]
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return self._derivatives(values, params)[0]
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self._derivatives(values, params)[2].clip(0, 1)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        return {f"threshold_{at}": value for at, value in enumerate(_thresholds(params)[1:-1], 1)}
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        inner = np.array([_thresholds(params)[1:-1] for params in draws])
+        return {f"threshold_{at}": values for at, values in enumerate(inner.T, 1)}
 
     def probabilities(self, values: Floats, params: Floats) -> Floats:
         return np.diff(ndtr(_thresholds(params) - values), axis=1)
@@ -109,14 +121,21 @@ class Poisson(Likelihood):
         log_likelihood = float(np.vdot(self._counts, log_rates) - rates.sum()) - self._constant
         return log_likelihood, self._counts - rates
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        counts, log_rates = self._counts[:, 0], self.log_rates(values, params)
+        return np.asarray(counts * log_rates - np.exp(log_rates) - gammaln(counts + 1))
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         return self.rates(values, params)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        return {"level": math.exp(params[0])}
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        return {"level": np.exp(draws[:, 0])}
 
     def rates(self, values: Floats, params: Floats) -> Floats:
-        return np.asarray(np.exp(values[:, 0] + self._base + params[0]))
+        return np.exp(self.log_rates(values, params))
+
+    def log_rates(self, values: Floats, params: Floats) -> Floats:
+        return np.asarray(values[:, 0] + self._base + params[0])
 
 
 class Warped(Likelihood):
@@ -133,13 +152,21 @@ class Warped(Likelihood):
         log_likelihood = -(squares.sum() + len(sd) * math.log(2 * math.pi)) / 2 - np.log(sd).sum()
         return float(log_likelihood), (squares - 1) * slope / sd
 
+    def pointwise(self, values: Floats, params: Floats) -> Floats:
+        return log_normal(self._returns[:, 0] - params[0], warp(values[:, 0], params)[0])
+
     def curvature(self, values: Floats, params: Floats) -> Floats:
         sd, slope = warp(values[:, 0], params)
         return 2 * np.square(slope / sd)
 
-    def named(self, params: Floats) -> dict[str, float]:
-        reported = params[0], math.exp(params[1]), math.exp(params[2]), params[3], expit(params[4])
+    def named(self, draws: Floats) -> dict[str, Floats]:
+        mean, level, slope, bend, floor = draws.T
+        reported = mean, np.exp(level), np.exp(slope), bend, expit(floor)
         return dict(zip(("mean", "level", "slope", "bend", "floor"), reported, strict=True))
+
+
+def log_normal(errors: Floats, sd: Floats | float) -> Floats:
+    return np.asarray(-np.square(errors / sd) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
 
 
 def warp(values: Floats, params: Floats) -> tuple[Floats, Floats]:

@@ -9,10 +9,12 @@ from dicast.gp._base import read_fit
 from dicast.gp._classifier import GPClassifier
 from dicast.gp._intensity import GPIntensity
 from dicast.gp._ordinal import GPOrdinalRegressor
+from dicast.gp._regressor import GPRegressor
 from dicast.gp._volatility import GPVolatility
 
 _ESTIMATORS = {
-    kind.__name__: kind for kind in (GPClassifier, GPOrdinalRegressor, GPIntensity, GPVolatility)
+    kind.__name__: kind
+    for kind in (GPRegressor, GPClassifier, GPOrdinalRegressor, GPIntensity, GPVolatility)
 }
 
 
@@ -24,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Example:
         >>> from dicast import gp
-        >>> model = gp.GPClassifier(chains=1, progress=False)
+        >>> model = gp.GPClassifier(chains=1, draws=100, progress=False)
         >>> model.fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).save("fit.nc")
         >>> gp.load("fit.nc").predict([[5.5]]).tolist()
         ['b']

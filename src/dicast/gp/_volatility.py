@@ -4,25 +4,30 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.utils.validation import check_is_fitted
 
 from dicast._data.posterior import Estimate
-from dicast._utils.arrays import Floats
+from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import InputError, counted
 from dicast._utils.numerics.special import normalised
 from dicast.gp import _figures
-from dicast.gp._base import LatentGaussian, as_columns
+from dicast.gp._base import LatentGaussian, Observed, as_columns
+from dicast.gp._inducing import moments
 from dicast.gp._likelihoods import Warped, warp
 from dicast.gp._model import LatentModel
+from dicast.gp._outliers import Place, is_outlier, outlier_notices, row_number
 from dicast.gp._structured import MarkovGP
-from dicast.mcmc._validation import read_rows
+from dicast.mcmc._validation import covariates, read_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MIN_RETURNS = 10
 _PRICE_CORRELATION = 0.9  # values with a higher autocorrelation at lag one look like prices
+_FARTHEST = 10_000  # standard deviations
 _FILTERS = 100  # the draws of the hyperparameters that forecasts use
+_PATHS = 5  # into the future, for each kept draw
 _GRID_LIMIT = 5.0  # in standard deviations of the process
 _MIN_GRID, _MAX_GRID = 61, 601
 _HISTORY = 12  # times the memory: older returns no longer bear on the state
@@ -58,27 +63,33 @@ class GPVolatility(LatentGaussian):
         *,
         chains: int = 4,
         draws: int = 300,
+        max_draws: int | None = None,
         warmup: int = 150,
         random_state: Any = 0,
         threads: int | None = None,
         progress: bool = True,
     ) -> None:
-        self.chains, self.draws, self.warmup = chains, draws, warmup
+        self.chains, self.warmup = chains, warmup
+        self.draws, self.max_draws = draws, max_draws
         self.random_state, self.threads, self.progress = random_state, threads, progress
 
     def fit(self, X: Any, y: None = None) -> Self:  # noqa: N803
         """Sample the posterior. X is one column of returns, at equal steps in time order."""
-        returns = self._returns(X, fitting=True)
-        if len(returns) < _MIN_RETURNS or np.ptp(returns) == 0:
+        return self._fit_table(X, row_number)
+
+    def _fit_table(self, table: Any, place: Place) -> Self:
+        returns = self._returns(table, fitting=True)
+        column = returns[:, None]
+        unit = np.concatenate(moments(column, ~is_outlier(column)))
+        if len(returns) < _MIN_RETURNS or not unit[1]:
             raise InputError(
                 f"There are {counted(len(returns), 'return')}, and volatility needs at least "
                 f"{_MIN_RETURNS} that are not all the same."
             )
-        unit = np.array([returns.mean(), returns.std()])
         # The rounding makes returns in other units give the very same numbers.
-        scaled = np.round((returns - unit[0]) / unit[1] * 2**24) / 2**24
-        notices = []
-        if np.mean(scaled[1:] * scaled[:-1]) > _PRICE_CORRELATION:
+        scaled = np.round(_standardised(returns, unit, place) * 2**24) / 2**24
+        notices = outlier_notices(column, self._columns(), place, "Check that it is no mistake.")
+        if np.mean(scaled[1:] * scaled[:-1]) > _PRICE_CORRELATION * np.mean(scaled**2):
             notices.append("These look like prices. Fit their returns: the changes of their logs.")
         return self._fit({"returns": scaled, "unit": unit}, self._run(), notices)
 
@@ -88,12 +99,19 @@ class GPVolatility(LatentGaussian):
             raise InputError(f"X must be one column of returns, but has {rows.shape[1]}.")
         return rows[:, 0]
 
+    def _default_draws(self) -> int:
+        return 300
+
     def _model(self) -> LatentModel:
         return LatentModel(MarkovGP(len(self._data["returns"])), Warped(self._data["returns"]))
 
     def _in_data_units(self, draws: dict[str, Floats]) -> dict[str, Floats]:
         centre, scale = self._data["unit"]
         return draws | {"mean": centre + scale * draws["mean"], "level": scale * draws["level"]}
+
+    def _observed(self) -> Observed:
+        centre, scale = self._data["unit"]
+        return Observed("return", "step", centre + scale * self._data["returns"], scale)
 
     def _log_jacobian(self) -> float:
         return -len(self._data["returns"]) * math.log(self._data["unit"][1])
@@ -107,13 +125,13 @@ class GPVolatility(LatentGaussian):
         ]
         self.volatility_ = Estimate.of(self._data["unit"][1] * np.array(sds))
 
-    def _filtered(self, later: Floats) -> Forecasts:
+    def _filtered(self, later: Floats, place: Place = row_number) -> Forecasts:
         """One-step forecasts of the `later` returns, in their original units."""
-        centre, scale = self._data["unit"]
+        unit = self._data["unit"]
         kept = self._draws.kept_hypers
         hypers = kept[:: math.ceil(len(kept) / _FILTERS)]
-        found = forecasts(hypers, self._data["returns"], (later - centre) / scale)
-        return Forecasts(found.volatility * scale, found.log_density - math.log(scale))
+        found = forecasts(hypers, self._data["returns"], _standardised(later, unit, place))
+        return Forecasts(found.volatility * unit[1], found.log_density - math.log(unit[1]))
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
         """The volatility of each return in X, which follows the fit, given those before it."""
@@ -133,6 +151,30 @@ class GPVolatility(LatentGaussian):
         later = np.empty(0) if X is None else self._returns(X, fitting=False)
         return float(self._filtered(later).volatility[-1])
 
+    def predict_latent(self, X: Any) -> Estimate:  # noqa: N803
+        """The process before its warping as `mean`, with the ends of its 90% interval.
+
+        X is one column of steps. The first fitted return is at step 0, and steps past the last one
+        are forecasts.
+        """
+        check_is_fitted(self)
+        return Estimate.of(self.sample_latent(X, _PATHS * len(self._draws.kept_hypers)))
+
+    def _latent_draws(self, table: Any, chosen: Integers, rng: Generator) -> Floats:
+        steps, model, last = _steps(table), self._model(), len(self._data["returns"]) - 1
+        needed, back = np.unique(np.append(steps, last), return_inverse=True)
+        known = needed[needed <= last].astype(np.int64)
+        draws = np.empty((len(chosen), len(needed)))
+        for draw, (kernel_params, _, whitened) in zip(
+            draws, self._kept(model, chosen), strict=True
+        ):
+            draw[: len(known)] = model.process.cov_factor(kernel_params).times(whitened)[known, 0]
+        rates = np.exp(-self._draws.kept_hypers[chosen, 0])
+        for at in range(len(known), len(needed)):
+            persistence = np.exp(-rates * (needed[at] - needed[at - 1]))
+            draws[:, at] = rng.normal(persistence * draws[:, at - 1], np.sqrt(1 - persistence**2))
+        return draws[:, back[:-1]]
+
     def plot(self) -> "Figure":
         """The volatility and the warping, with their 90% bands."""
         check_is_fitted(self)
@@ -140,6 +182,27 @@ class GPVolatility(LatentGaussian):
         curves = [scale * warp(latent, params)[0] for _, params, _ in self._kept(self._model())]
         sizes = scale * np.abs(self._data["returns"])
         return _figures.volatility(sizes, self.volatility_, latent, Estimate.of(np.array(curves)))
+
+
+def _steps(table: Any) -> Floats:
+    steps = covariates(table)[0]
+    if steps.shape[1] != 1 or (steps < 0).any() or (steps % 1).any():
+        raise InputError(
+            "X must be one column of steps: whole numbers, with 0 for the first fitted return."
+        )
+    return steps[:, 0]
+
+
+def _standardised(returns: Floats, unit: Floats, place: Place) -> Floats:
+    """`unit` is a mean and a standard deviation. A return that is absurdly far out is refused."""
+    with np.errstate(over="ignore"):
+        scaled = (returns - unit[0]) / unit[1]
+    if len(far := np.flatnonzero(np.abs(scaled) > _FARTHEST)):
+        raise InputError(
+            f"The return {returns[far[0]]:.7g} at {place(int(far[0]))} is over {_FARTHEST:,} times "
+            "the usual size, which no volatility can explain. Correct it, or drop the row."
+        )
+    return np.asarray(scaled)
 
 
 def forecasts(hypers: Floats, earlier: Floats, later: Floats) -> Forecasts:

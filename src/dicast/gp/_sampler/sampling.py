@@ -3,27 +3,34 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
+from dicast._data.posterior import Convergence
+from dicast._engine import diagnostics
 from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Floats
 from dicast.gp._model import LatentModel, Normal
+from dicast.gp._noise import GaussianNoise
 from dicast.gp._points import PointsGP
 from dicast.gp._sampler.approximation import KernelCache, Sites, State, laplace_approximation
+from dicast.gp._sampler.regression import RegressionUpdates
 from dicast.gp._sampler.updates import HYPER_UPDATES, HyperUpdate, LatentUpdate, likelihood_only
 from dicast.mcmc._sampler import AdaptiveSampler
 from dicast.mcmc._warmup import update_covariance_factor
 
 WINDOWS = (0.0, 0.04, 0.1, 0.2, 0.35, 0.55, 0.85, 1.0)
 """The bounds of the warm-up windows, as shares of warm-up. The last adapts only the step sizes."""
-_KEPT = 400  # draws of the latent values
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_ENTRIES = 400, 1000, 2_000_000  # limits on the latent draws
 _MIN_DRAWS = 20  # to estimate a covariance or a growth exponent from
 _MAX_GROWTH = 0.85
+_LEAST_EXTENSION, _MOST_EXTENSION = 1.25, 4.0  # as multiples of the draws so far
+_LONGER_WARMUP = 3  # times the first, for chains that it left apart
+_HOPELESS = 3.0  # chains stop early if they seem to need this many times `max_draws`
 _THREADED_SIZE = 100_000  # entries of the covariance factor; with fewer, threads wait for Python
 
 
@@ -33,6 +40,7 @@ class SamplerOptions(NamedTuple):
     draws: int
     latent: str = "hmc"
     hyper: str = "surrogate"
+    max_draws: int = 0  # the chains go on up to so many draws, until they converge
 
 
 class Draws(NamedTuple):
@@ -40,6 +48,8 @@ class Draws(NamedTuple):
     log_likelihood: Floats  # chains x draws
     kept_hypers: Floats  # thinned draws of all chains, for predictions
     kept_whitened: Floats
+    energy: Floats  # chains x draws, and NaN unless the latent values move by HMC
+    thin: int  # each chain's draws 0, thin, 2 thin and so on are the kept ones
     sites: Sites
 
 
@@ -50,36 +60,46 @@ class Adaptation(NamedTuple):
     proposal: Normal  # approximates the posterior of the hyperparameters
 
 
+class _Updates:
+    """Updates the latent values, then the kernel's parameters, then the likelihood's."""
+
+    def __init__(self, options: SamplerOptions, state: State) -> None:
+        first, rest = len(state.cache.kernel_params), len(state.params)
+        self._latent = LatentUpdate(options.latent, state.whitened.size)
+        self._hypers = [
+            HyperUpdate(HYPER_UPDATES[options.hyper], slice(0, first), 1 + first // 4),
+            HyperUpdate(likelihood_only, slice(first, first + rest), 1 + rest),
+        ]
+        self.samplers = [self._latent.sampler]
+        self.samplers += [sampler for update in self._hypers for sampler in update.samplers]
+
+    def __call__(self, state: State, proposal: Normal, rng: Generator) -> State:
+        state = self._latent(state, rng)
+        energy = state.energy
+        for update in self._hypers:
+            state = update(state, proposal, rng)
+        return state._replace(energy=energy)
+
+
 class Chain:
-    """One chain's state and updates. It takes over the `samplers` of an earlier chain, if given."""
+    """One chain's state and updates. It takes over the tuning of earlier `samplers`, if given."""
 
     def __init__(
         self, options: SamplerOptions, state: State, samplers: list[AdaptiveSampler] | None = None
     ) -> None:
-        self.state = state
-        first, rest = len(state.cache.kernel_params), len(state.params)
-        self._latent = LatentUpdate(options.latent, state.whitened.size)
-        self._hypers = [HyperUpdate(HYPER_UPDATES[options.hyper], slice(0, first), 1 + first // 4)]
-        if rest:
-            self._hypers.append(HyperUpdate(likelihood_only, slice(first, first + rest), 1 + rest))
-        if samplers is not None:
-            self._latent.sampler, *others = samplers
-            for update in self._hypers:
-                update.samplers = [others.pop(0) for _ in update.samplers]
-        self.samplers = [self._latent.sampler]
-        self.samplers += [sampler for update in self._hypers for sampler in update.samplers]
+        self.state, is_regression = state, isinstance(state.likelihood, GaussianNoise)
+        self._updates = RegressionUpdates(state) if is_regression else _Updates(options, state)
+        self.samplers = self._updates.samplers
+        for own, earlier in zip(self.samplers, samplers or (), strict=False):
+            vars(own).update(vars(earlier))
 
     def sweep(self, adaptation: Adaptation, rng: Generator) -> State:
-        """Update the latent values, then the kernel's parameters, then the likelihood's."""
         state = self.state
         if state.cache.sites is not adaptation.sites:
             state = state._replace(cache=replace(state.cache, sites=adaptation.sites))
         with np.errstate(all="ignore"):
-            state = self._latent(state, rng)
-            for update in self._hypers:
-                state = update(state, adaptation.proposal, rng)
-        self.state = state
-        return state
+            self.state = self._updates(state, adaptation.proposal, rng)
+        return self.state
 
 
 class WarmupWindow:
@@ -104,62 +124,120 @@ class WarmupWindow:
 class _Trace:
     """One chain's draws after warm-up. The latent values are kept in every `thin`th sweep."""
 
-    def __init__(self, thin: int) -> None:
-        self.thin = thin
+    def __init__(self) -> None:
+        self.thin = 1
         self.hypers: list[Floats] = []
         self.log_likelihood: list[float] = []
+        self.energy: list[float] = []
         self.whitened: list[Floats] = []
 
     def add(self, state: State, sweep: int) -> None:
         self.hypers.append(state.hypers)
         with np.errstate(all="ignore"):
             self.log_likelihood.append(state.log_likelihood())
-        if sweep % self.thin == 0:
+        self.energy.append(state.energy)
+        if (len(self.hypers) - 1) % self.thin == 0:
             self.whitened.append(state.whitened)
+
+    def make_room(self, draws: int, most: float) -> None:
+        """Thin further, so that of so many `draws` in all, about the `most` are kept."""
+        factor = math.ceil(draws / (most * self.thin))
+        self.thin, self.whitened = self.thin * factor, self.whitened[::factor]
 
 
 _Record = TypeVar("_Record", WarmupWindow, _Trace)
 _Running = tuple[Chain, Generator, _Record]
 
 
-def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
-    adaptation, run = initial_adaptation(model), limit_threads(model, run)
-    chains = [
-        Chain(options, initial_state(model, adaptation, run.stream(number, 0)))
-        for number in range(options.chains)
-    ]
-    samplers = [sampler for chain in chains for sampler in chain.samplers]
+class _Chains:
+    """All the chains of a fit, which run in stages."""
 
-    def step(_: int, done: int, running: _Running[_Record]) -> tuple[int, _Running[_Record]]:
-        chain, rng, record = running
-        record.add(chain.sweep(adaptation, rng), done)
-        return done + 1, running
+    def __init__(self, model: LatentModel, options: SamplerOptions, run: Run) -> None:
+        self._model, self._run, self._stages = model, limit_threads(model, run), count(1)
+        self._adaptation = initial_adaptation(model)
+        self._chains = [
+            Chain(options, initial_state(model, self._adaptation, run.stream(number, 0)))
+            for number in range(options.chains)
+        ]
+        self._traces: list[_Trace] = []
 
-    def run_stage(stage: int, sweeps: int, records: list[_Record], description: str) -> None:
-        states = [(chains[at], run.stream(at, stage), each) for at, each in enumerate(records)]
-        run_chains(step, states, sweeps, run, description)
-
-    for stage, (begin, end) in enumerate(pairwise(WINDOWS), 1):
-        if sweeps := round(end * options.warmup) - round(begin * options.warmup):
-            windows = [WarmupWindow(adaptation, sweeps // 3) for _ in chains]
-            run_stage(stage, sweeps, windows, f"Warming up, part {stage} of {len(WINDOWS) - 1}")
-            if end < 1:
-                adaptation = adapt(adaptation, windows)
+    def warm_up(self, warmup: int) -> None:
+        """Tune the updates from where the chains are. Any draws so far are discarded."""
+        samplers = [sampler for chain in self._chains for sampler in chain.samplers]
+        for part, (begin, end) in enumerate(pairwise(WINDOWS), 1):
+            if sweeps := round(end * warmup) - round(begin * warmup):
                 for sampler in samplers:
                     sampler.restart_adaptation()
-    for sampler in samplers:
-        sampler.stop_adaptation()
-    thin = math.ceil(options.chains * options.draws / _KEPT)
-    traces = [_Trace(thin) for _ in chains]
-    run_stage(len(WINDOWS), options.draws, traces, "Sampling")
-    hypers = np.array([trace.hypers for trace in traces])
-    return Draws(
-        hypers,
-        np.array([trace.log_likelihood for trace in traces]),
-        hypers[:, ::thin].reshape(-1, hypers.shape[2]),
-        np.concatenate([trace.whitened for trace in traces]),
-        adaptation.sites,
-    )
+                windows = [WarmupWindow(self._adaptation, sweeps // 3) for _ in self._chains]
+                self._run_stage(sweeps, windows, f"Warming up, part {part} of {len(WINDOWS) - 1}")
+                if end < 1:
+                    grows = bool(self._model.process.names)
+                    self._adaptation = adapt(self._adaptation, windows, grows=grows)
+        for sampler in samplers:
+            sampler.stop_adaptation()
+        self._traces = [_Trace() for _ in self._chains]
+
+    def draw_until(self, draws: int) -> Draws:
+        """Go on until each chain has so many draws."""
+        traces, done = self._traces, len(self._traces[0].hypers)
+        most = _KEPT_ENTRIES // math.prod(self._model.whitened_shape)
+        for trace in traces:
+            trace.make_room(draws, min(max(most, _FEWEST_KEPT), _MOST_KEPT) / len(traces))
+        self._run_stage(
+            draws - done, traces, f"Sampling to {draws:,} draws" if done else "Sampling"
+        )
+        hypers, thin = np.array([trace.hypers for trace in traces]), traces[0].thin
+        return Draws(
+            hypers,
+            np.array([trace.log_likelihood for trace in traces]),
+            np.concatenate(hypers[:, ::thin]),
+            np.concatenate([trace.whitened for trace in traces]),
+            np.array([trace.energy for trace in traces]),
+            thin,
+            self._adaptation.sites,
+        )
+
+    def _run_stage(self, sweeps: int, records: list[_Record], description: str) -> None:
+        def step(_: int, done: int, running: _Running[_Record]) -> tuple[int, _Running[_Record]]:
+            chain, rng, record = running
+            record.add(chain.sweep(self._adaptation, rng), done)
+            return done + 1, running
+
+        stage = next(self._stages)
+        streams = (self._run.stream(number, stage) for number in range(len(records)))
+        states = list(zip(self._chains, streams, records, strict=True))
+        run_chains(step, states, sweeps, self._run, description)
+
+
+def sample(model: LatentModel, options: SamplerOptions, run: Run) -> Draws:
+    """Make `options.draws` draws, and then more until the chains converge or reach their limit."""
+    chains, length = _Chains(model, options, run), options.draws
+    chains.warm_up(options.warmup)
+    draws = chains.draw_until(length)
+    while length < options.max_draws and not (verdict := assess(model, draws)).converged:
+        shortfall = diagnostics.shortfall(verdict, options.chains)
+        if length == options.draws:
+            rhats = [each.rhat or math.inf for each in verdict.quantities.values()]
+            if max(rhats) > diagnostics.RHAT_LIMIT:
+                chains.warm_up(_LONGER_WARMUP * options.warmup)
+        elif length * shortfall > _HOPELESS * options.max_draws:
+            break
+        extension = min(max(shortfall, _LEAST_EXTENSION), _MOST_EXTENSION)
+        length = min(math.ceil(length * extension), options.max_draws)
+        draws = chains.draw_until(length)
+    return draws
+
+
+def traces_of(model: LatentModel, draws: Draws) -> dict[str, Floats]:
+    """The hyperparameters by name, each as chains x draws."""
+    named = model.named(np.concatenate(draws.hypers))
+    return {name: values.reshape(draws.log_likelihood.shape) for name, values in named.items()}
+
+
+def assess(model: LatentModel, draws: Draws) -> Convergence:
+    """The verdict on the hyperparameters, and on the log likelihood for the latent values."""
+    traces = traces_of(model, draws) | {"log likelihood": draws.log_likelihood}
+    return diagnostics.assess_hyperparameters(traces)
 
 
 def limit_threads(model: LatentModel, run: Run) -> Run:
@@ -189,19 +267,23 @@ def initial_state(model: LatentModel, adaptation: Adaptation, rng: Generator) ->
         return state if np.isfinite(state.log_joint()) else State.of(cache, params, 0 * residual)
 
 
-def adapt(adaptation: Adaptation, windows: Sequence[WarmupWindow]) -> Adaptation:
-    """Estimate the sites and the proposal anew from all the chains' last windows."""
+def adapt(adaptation: Adaptation, windows: Sequence[WarmupWindow], *, grows: bool) -> Adaptation:
+    """Estimate the sites and the proposal anew from all the chains' last windows.
+
+    `grows` says whether the kernel has a parameter for the sites to grow with.
+    """
     draws, lower = np.concatenate([each.hypers for each in windows]), adaptation.proposal.lower
     sums = zip(*(each.site_sums for each in windows), strict=True)
-    sites, exponent = Sites._make(np.sum(parts, axis=0) / len(draws) for parts in sums), 0.0
-    if len(draws) >= _MIN_DRAWS:
+    sites = Sites._make(np.sum(parts, axis=0) / len(draws) for parts in sums)
+    if len(draws) >= _MIN_DRAWS and draws.size:
         with np.errstate(all="ignore"):
             lower = update_covariance_factor(lower, draws)
+    if len(draws) >= _MIN_DRAWS and grows:
         # With separable classes the total curvature falls as the amplitude grows. The slope of a
         # regression of one log on the other gives the exponent for `Sites.at_amplitude`.
         curvatures = np.concatenate([each.curvatures for each in windows])
         covariance = np.cov(draws[:, 0], np.log(curvatures + curvatures.mean() / 10))
         exponent = float(np.clip(-covariance[0, 1] / (covariance[0, 0] + 1e-9), 0, _MAX_GROWTH))
-    sites = sites._replace(growth=np.array([exponent, draws[:, 0].mean()]))
+        sites = sites._replace(growth=np.array([exponent, draws[:, 0].mean()]))
     usable = all(np.isfinite(part).all() for part in sites)
     return Adaptation(sites if usable else adaptation.sites, Normal(draws.mean(axis=0), lower))
