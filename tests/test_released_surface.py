@@ -88,6 +88,8 @@ def test_a_changed_package_is_caught(monkeypatch):
     broken = broken_promises(before, surface.describe("names"))
     assert {line.split()[0] for line in broken} == {
         *("dicast.fit", "dicast.Result", "dicast.Result.report"),
+        *("dicast.ScoreResult", "dicast.ScoreResult.report"),
+        *("dicast.RankResult", "dicast.RankResult.report"),
         *("dicast.plots", "dicast.plots.traces"),
     }
 

@@ -226,7 +226,7 @@ def test_the_first_run_says_that_it_compiles_and_ctrl_c_leaves_earlier_output(
     assert dicast("fit", ratings_file, *VOTE, "--out", out) == 0
     before = snapshot(out)
     with subprocess.Popen(
-        [*PROCESS, "fit", ratings_file, "--out", out, "--sweeps", "100000000"],
+        [*PROCESS, "fit", ratings_file, "--out", out, "--model", "ibcc", "--sweeps", "1000000"],
         env={**os.environ, "DICAST_CACHE_DIR": str(tmp_path / "cache")},
         stderr=subprocess.PIPE,
         text=True,

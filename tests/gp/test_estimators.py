@@ -171,6 +171,7 @@ def test_the_latent_function_is_what_the_predictions_come_from():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", FITS)
 def test_arviz_can_judge_an_export(name, tmp_path):
     az = pytest.importorskip("arviz")
@@ -187,6 +188,7 @@ def test_arviz_can_judge_an_export(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.thorough
 def test_an_export_numbers_the_kept_draws_and_format_1_has_no_energy(monkeypatch):
     pytest.importorskip("arviz")
     monkeypatch.setattr(sampling, "_MOST_KEPT", 30)

@@ -1,6 +1,7 @@
 import numba
 
 from dicast._utils import compile as policy
+from dicast._utils.cache import on_compile
 
 
 def test_the_cache_key_follows_imports_and_nothing_else(tmp_path):
@@ -28,7 +29,7 @@ def test_code_is_cached_in_our_folder_and_numbas_setting_is_left_alone(tmp_path,
     monkeypatch.setattr(policy, "cache_root", lambda: tmp_path)
     theirs, compiles = numba.config.CACHE_DIR, []
     for _ in range(2):
-        with policy.on_compile(lambda: compiles.append(1)):
+        with on_compile(lambda: compiles.append(1)):
             assert policy.compiled(double)(4) == 8
     assert compiles == [1]
     assert list(tmp_path.rglob("*.nbi"))

@@ -1,5 +1,6 @@
 """Finds the raters who go wrong on the same items."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 
@@ -38,8 +39,6 @@ class SharedErrors:
     @cached_property
     def significant_pairs(self) -> list[tuple[int, int]]:
         """The pairs that pass a Bonferroni-corrected test, the most correlated first."""
-        from scipy.special import betaln
-
         tested = np.count_nonzero(np.isfinite(self.correlation)) // 2
         first, second = np.nonzero(np.triu(self.correlation > 0.1))
         pairs = self._counts
@@ -49,7 +48,9 @@ class SharedErrors:
         )
 
         def log_choose(n: Floats, k: Floats) -> Floats:
-            return np.asarray(-np.log1p(n) - betaln(n - k + 1, k + 1))
+            distinct, index = np.unique([n, k, n - k], return_inverse=True)
+            logs = np.array([math.lgamma(each + 1) for each in distinct])[index.reshape(3, -1)]
+            return np.asarray(logs[0] - logs[1] - logs[2])
 
         # Fisher's exact test, with the tail bounded by a geometric series from its first term.
         term = log_choose(one, both) + log_choose(shared - one, other - both)

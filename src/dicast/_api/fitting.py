@@ -35,9 +35,9 @@ from dicast._utils.errors import DeferredWarnings, InputError, warn
 from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
 from dicast.models._registry import make_model
-from dicast.models._stated_priors import Priors, with_priors
 from dicast.models.auto.model import Auto
-from dicast.models.ibcc import IBCC
+
+Priors = Mapping[str, tuple[float, float]]
 
 
 class FitOptions(NamedTuple):
@@ -248,6 +248,9 @@ def _with_priors(
 ) -> Model:
     if not options.priors:
         return options.model
+    from dicast.models._stated_priors import with_priors
+    from dicast.models.ibcc import IBCC
+
     model = IBCC() if isinstance(options.model, Auto) else options.model
     if positive is None or type(model) is not IBCC or not isinstance(options.priors, Mapping):
         raise InputError(

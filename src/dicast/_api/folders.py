@@ -76,8 +76,7 @@ class ResultFolder(NamedTuple):
         with ThreadPoolExecutor(1) as background:
             html: Callable[[], str] | None = None
             if wanted and contents.threads > 1:
-                # Drawing is all Python, and the rest hardly is, so the two can share the cores.
-                background.submit(page.preload)
+                # Rendering is all Python, and the rest hardly is, so the two can share the cores.
                 html = background.submit(page.render, report()).result
                 release_memory(contents.answers)
             elif wanted:

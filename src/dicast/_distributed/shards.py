@@ -15,11 +15,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from dicast._distributed.tasks import Cluster, Future, Task
 from dicast._distributed.worker import pickled
-from dicast._utils.partitions import Partition, Remote, reduce_partitions
+from dicast._utils.partitions import Partition, Remote, reduce_partitions, run_length
 
 Other = TypeVar("Other")
 
-_MAX_IMBALANCE = 1.2  # how much more than a fair share of the partitions a worker may get
 _keys = count()
 
 
@@ -28,7 +27,7 @@ class _Layout:
 
     def __init__(self, cluster: Cluster, partitions: int) -> None:
         self.cluster, self.partitions, self.lock = cluster, partitions, threading.Lock()
-        size = _shard_size(partitions, len(cluster.slots))
+        size = run_length(partitions, len(cluster.slots))
         self.spans = list(pairwise([*range(0, partitions, size), partitions]))
         # Pending maps are kept by thread. Otherwise one chain's tasks would depend on another's,
         # and Dask could never forget them.
@@ -37,16 +36,6 @@ class _Layout:
     @property
     def pending(self) -> "weakref.WeakValueDictionary[int, Shards[Any]]":
         return vars(self._thread).setdefault("pending", weakref.WeakValueDictionary())  # type: ignore[no-any-return]
-
-
-def _shard_size(partitions: int, slots: int) -> int:
-    """The partitions in a shard: a power of two, so that sums round as on a single machine."""
-
-    def largest_share(size: int) -> int:
-        return -(-partitions // (size * slots)) * size
-
-    sizes = [1 << power for power in range(partitions.bit_length())]
-    return max(size for size in sizes if largest_share(size) <= _MAX_IMBALANCE * largest_share(1))
 
 
 class _PendingMap(NamedTuple):

@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 
 from dicast._engine.run import Run
-from dicast._utils.compile import cache_root, on_compile
+from dicast._utils.cache import cache_root, on_compile
 from dicast._utils.partitions import using_threads
 
 Outcome = TypeVar("Outcome")

@@ -1,4 +1,4 @@
-"""The figures, each drawn from one part of a `Report`. `dicast.plots` offers them to users."""
+"""Matplotlib figures of the parts of a `Report`, for `dicast.plots` and a study's report."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -121,7 +121,7 @@ def shared_errors(correlations: Heatmap) -> "Figure":
 
 def latent_features(lost: Heatmap) -> "Figure":
     size = min(4.0 + 0.3 * len(lost.columns), _WIDTH), 2.3 + 0.3 * max(len(lost.rows), 2)
-    return _heatmap(lost, size, max(np.abs(lost.values).max(), 1.0), "accuracy lost, points")
+    return _heatmap(lost, size, max(np.abs(lost.values).max(), 1.0), "points lost")
 
 
 def reliability(groups: Reliability) -> "Figure":

@@ -7,20 +7,18 @@ named after its own source and that of every dicast module it imports, directly 
 
 import hashlib
 import inspect
-import os
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
 from numba.core import event
 from numba.extending import overload
+
+from dicast._utils.cache import announce_compiling, cache_root
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -122,47 +120,35 @@ def _specialised(function: Callable[..., Any], classes: tuple[type, ...]) -> Cal
     return _cached_in(hashlib.sha256("".join(key).encode()).hexdigest()[:16], function)
 
 
-@cache
-def cache_root() -> Path | None:
-    """The folder for machine code, or None where it cannot be written."""
-    root = Path(os.environ.get("DICAST_CACHE_DIR") or platformdirs.user_cache_dir("dicast"))
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        return None
-    return root
-
-
 def source_digest(path: Path, package: Path = _PACKAGE) -> str:
     """A hash of the file at `path` and of all that it imports from `package`."""
-    sources: dict[Path, str] = {}
-    pending = [path]
+    sources: dict[str, str] = {}
+    pending = [str(path)]
     while pending:
-        file = pending.pop()
-        if file in sources or not file.is_file():
-            continue
-        sources[file] = file.read_text(encoding="utf-8")
-        for module, names in _IMPORT.findall(sources[file]):
-            target = package.joinpath(*module.split("."))
-            pending.append(target.with_suffix(".py"))
-            pending.extend(target / f"{name}.py" for name in re.findall(r"\w+", names))
+        if (file := pending.pop()) not in sources and Path(file).is_file():
+            sources[file] = Path(file).read_text(encoding="utf-8")
+            pending += _imported(sources[file], package)
     return hashlib.sha256("\0".join(sources.values()).encode()).hexdigest()[:16]
 
 
-class _CompileListener(event.Listener):  # type: ignore[misc]
-    def __init__(self, notify: Callable[[], None]) -> None:
-        self._notify = notify
+@cache
+def _imported(source: str, package: Path) -> list[str]:
+    files = []
+    for module, names in _IMPORT.findall(source):
+        target = package.joinpath(*module.split("."))
+        files += [
+            target.with_suffix(".py"),
+            *(target / f"{x}.py" for x in re.findall(r"\w+", names)),
+        ]
+    return [str(file) for file in files if file.is_file()]
 
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
-        self._notify()
+        announce_compiling()
 
     def on_end(self, _: object) -> None:
         pass
 
 
-@contextmanager
-def on_compile(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` whenever a function is really compiled, not when it is loaded from disk."""
-    with event.install_listener("numba:compile", _CompileListener(notify)):
-        yield
+event.register("numba:compile", _CompileListener())

@@ -10,11 +10,15 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
+
+import numpy as np
 
 Partition = TypeVar("Partition")
 Other = TypeVar("Other")
 
+_MAX_IMBALANCE = 1.1  # how much more than a fair share of the partitions a thread may get
 _here = threading.local()
 
 
@@ -64,8 +68,27 @@ def pairwise_sum(partitions: Sequence[Any]) -> Any:
     if isinstance(partitions[0], tuple):
         make = getattr(partitions[0], "_make", tuple)
         return make(map(pairwise_sum, zip(*partitions, strict=True)))
-    half = 1 << (len(partitions) - 1).bit_length() - 1
+    half = _half(len(partitions))
     return pairwise_sum(partitions[:half]) + pairwise_sum(partitions[half:])
+
+
+def _half(count: int) -> int:
+    return 1 << (count - 1).bit_length() - 1
+
+
+def summed_by_key(keys: np.ndarray, *columns: np.ndarray) -> Any:
+    """The distinct `keys` in ascending order, and for each of the `columns` their sums."""
+    distinct, index = np.unique(keys, return_inverse=True)
+    return distinct, *(np.bincount(index, x, len(distinct)).astype(x.dtype) for x in columns)
+
+
+def sum_by_key(partitions: Sequence[Any]) -> Any:
+    """As `pairwise_sum`, for results of `summed_by_key`."""
+    if len(partitions) == 1:
+        return partitions[0]
+    half = _half(len(partitions))
+    halves = sum_by_key(partitions[:half]), sum_by_key(partitions[half:])
+    return summed_by_key(*map(np.concatenate, zip(*halves, strict=True)))
 
 
 def reduce_partitions(
@@ -73,6 +96,62 @@ def reduce_partitions(
 ) -> Partition:
     """`add` of all the partitions. It may be given aligned runs first, and must give the same."""
     return partitions.reduce(add) if isinstance(partitions, Remote) else add(partitions)
+
+
+def sum_partitions(function: Callable[..., Other], *columns: Sequence[Any]) -> Other:
+    """The `pairwise_sum` of `map_partitions`, for results too large to hold all at once."""
+    return _reduce_calls(_sum_of_calls, function, columns)  # type: ignore[no-any-return]
+
+
+def count_partitions(
+    shape: tuple[int, ...], function: Callable[..., None], *columns: Sequence[Any]
+) -> np.ndarray:
+    """Whole numbers, to which `function(counts, ...)` adds those of each partition in place."""
+    return np.asarray(_reduce_calls(partial(_count_calls, shape), function, columns))
+
+
+def _reduce_calls(
+    add: Callable[[Sequence[Any]], Any], function: Callable[..., Any], columns: Sequence[Any]
+) -> Any:
+    """`add` makes the calls as it goes. Any of its values that are not calls are sums already."""
+    calls = map_partitions(partial(_Call, function), *columns)
+    if isinstance(calls, Remote):
+        return calls.reduce(add)
+    size = run_length(len(calls), getattr(_here, "threads", 1))
+    return add(map_partitions(add, [calls[at : at + size] for at in range(0, len(calls), size)]))
+
+
+class _Call:
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+
+def _sum_of_calls(calls: Sequence[Any]) -> Any:
+    if len(calls) > 1:
+        half = _half(len(calls))
+        return pairwise_sum([_sum_of_calls(calls[:half]), _sum_of_calls(calls[half:])])
+    return calls[0].function(*calls[0].arguments) if isinstance(calls[0], _Call) else calls[0]
+
+
+def _count_calls(shape: tuple[int, ...], calls: Sequence[Any]) -> np.ndarray:
+    counts = np.zeros(shape, np.int32)
+    for call in calls:
+        if isinstance(call, _Call):
+            call.function(counts, *call.arguments)
+        else:
+            counts += call
+    return counts
+
+
+def run_length(partitions: int, threads: int) -> int:
+    """How many partitions to give a thread at once: a power of two, so that sums round the same."""
+
+    def largest_share(size: int) -> int:
+        whole, rest = divmod(partitions, size * threads)
+        return whole * size + min(rest, size)
+
+    sizes = [1 << power for power in range(partitions.bit_length())]
+    return max(size for size in sizes if largest_share(size) <= _MAX_IMBALANCE * largest_share(1))
 
 
 def unzip(

@@ -1,18 +1,35 @@
 """The models by name. A line in `models/__init__.pyi` registers one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any
 
 from dicast import models
 from dicast._utils.errors import InputError, require_choice
 from dicast.models._base.model import Model
 
-# The package is lazy, so `dir` gives exactly the names in its stub.
-MODELS: dict[str, type[Model]] = {
-    kind.name: kind
-    for kind in (getattr(models, name) for name in sorted(dir(models), key=str.lower))
-}
+
+class _Registry(Mapping[str, type[Model]]):
+    """Imports all the models only when one other than the default is wanted, as that is slow."""
+
+    @cached_property
+    def _kinds(self) -> dict[str, type[Model]]:
+        # The package is lazy, so `dir` gives exactly the names in its stub.
+        kinds = (getattr(models, name) for name in sorted(dir(models), key=str.lower))
+        return {kind.name: kind for kind in kinds}
+
+    def __getitem__(self, name: str) -> type[Model]:
+        return models.Auto if name == models.Auto.name else self._kinds[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kinds)
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+
+MODELS = _Registry()
 
 
 def make_model(
@@ -21,7 +38,8 @@ def make_model(
     """`model` itself, or the one of that name with `settings` in place of its defaults."""
     if isinstance(model, Model):
         return model
-    require_choice("model", model, MODELS)
+    if not (isinstance(model, str) and model in MODELS):
+        require_choice("model", model, MODELS)
     kind, settings = MODELS[model], settings or {}
     names = [field.name for field in fields(kind)]
     for name in settings:

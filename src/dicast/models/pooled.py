@@ -16,6 +16,7 @@ from dicast._utils.numerics.special import log_softmax, softmax
 from dicast._utils.numerics.variates import VariancePrior, accept
 from dicast.models._base import pooling
 from dicast.models._base.confusion import ConfusionModel, ConfusionRecorder, Items, Raters
+from dicast.models._base.grades import excess_distance
 from dicast.models._base.model import OptionalInput
 from dicast.models._base.sampling import Recorder
 from dicast.models._base.scenario import Scenario, Simulated
@@ -34,12 +35,6 @@ class Terms(NamedTuple):
         if len(self.slopes):
             logits -= self.slopes[:-1, None, None] * excess_distance(logits.shape[1])
         return logits
-
-
-def excess_distance(classes: int) -> Floats:
-    """True grade x answer: how many grades a mistake is beyond a near miss."""
-    grades = np.arange(classes, dtype=np.float64)
-    return np.asarray(np.maximum(np.abs(grades[:, None] - grades) - 1, 0))
 
 
 class PooledRecorder(ConfusionRecorder):

@@ -1,16 +1,22 @@
 """The default model's work on partitions of the ratings, and on few of many classes."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
+from running import at_call
+from support import fit_quietly
 
 from dicast._data import ratings as module
 from dicast._data.columns import UNKNOWN
 from dicast._data.ratings import Ratings
 from dicast._engine.run import Run
+from dicast._engine.serialization import serialize
 from dicast.models import Auto
-from dicast.models.auto import pairs, statements
+from dicast.models.auto import answers, loops, pairs, statements
 from dicast.models.auto.answers import Answers
 from dicast.models.auto.storage import Fitted
 
@@ -32,7 +38,7 @@ def test_partitions_give_what_the_whole_does_on_any_number_of_threads(classes, m
     ratings, truth = troubled(classes)
     whole = Auto().fit(ratings, Run(chains=1, sweeps=100))
     monkeypatch.setattr(module, "BLOCK_SIZE", 1000)
-    monkeypatch.setattr(statements, "_COUNTS_AT_ONCE", 1000)
+    monkeypatch.setattr(statements, "_ROWS_AT_ONCE", 3)
     ratings = replace(ratings)
     one, three = (Auto().fit(ratings, Run(chains=1, sweeps=100, threads=n)) for n in (1, 3))
     assert len(ratings.partitions) == 3
@@ -46,6 +52,30 @@ def test_partitions_give_what_the_whole_does_on_any_number_of_threads(classes, m
     gap = one.labels.probabilities[:, 0] - whole.labels.probabilities[:, 0]
     assert np.abs(gap).mean() < 0.02
     np.testing.assert_allclose(one.accuracy.mean, whole.accuracy.mean, atol=0.01)
+
+
+@pytest.mark.parametrize(("classes", "grouped"), [(2, True), (5, False), (20, True)])
+def test_the_compiled_loops_give_what_numpy_does(classes, grouped, monkeypatch):
+    rows = troubled(classes)[0].by_rating
+    frame = pl.DataFrame({"item": rows.item, "rater": rows.rater, "label": rows.answer})
+    frame = frame.sample(fraction=0.7, seed=0).with_columns(system=pl.col("item") % 3)
+    options = {"gold": {7: 0, 8: 1}, "group": "system" if grouped else None}
+    plain = fit_quietly(frame, **options)
+    monkeypatch.setattr(answers, "_MOST_FOR_NUMPY", 0)
+    used = at_call(monkeypatch, loops, "average", 1, lambda: None)
+    found = (serialize(x._fit.posterior).arrays for x in (plain, fit_quietly(frame, **options)))
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+    assert used
+
+
+def test_a_small_fit_and_its_report_need_no_slow_import(ratings_file, tmp_path):
+    program = (
+        "import sys; from dicast.cli import run; assert run(sys.argv[1:]) == 0; "
+        "assert not {'numba', 'scipy', 'matplotlib'} & set(sys.modules)"
+    )
+    command = [sys.executable, "-c", program, "fit", ratings_file, "--out", tmp_path / "out"]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def test_pairs_of_raters_add_up_over_partitions_and_a_sample_keeps_to_its_limit(monkeypatch):

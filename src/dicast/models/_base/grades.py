@@ -16,6 +16,12 @@ def grade_values(classes: Sequence[Name]) -> Floats:
     return np.asarray(as_numbers(classes) or np.arange(1.0, len(classes) + 1))
 
 
+def excess_distance(classes: int) -> Floats:
+    """True grade x answer: how many grades a mistake is beyond a near miss."""
+    grades = np.arange(classes, dtype=np.float64)
+    return np.asarray(np.maximum(np.abs(grades[:, None] - grades) - 1, 0))
+
+
 def grade_errors(counts: np.ndarray, values: Floats, rng: Generator) -> GradeErrors:
     """From rater x true class x answer x draw, with one more rating spread over the entries."""
     weights = np.moveaxis(rng.standard_gamma(counts + 1 / len(values) ** 2), -1, 1)

@@ -10,7 +10,6 @@ from numpy.random import Generator
 from dicast._data.ratings import Ratings
 from dicast._utils.arrays import Codes, Flags, Floats
 from dicast._utils.errors import InputError, require_between, require_whole
-from dicast._utils.numerics.variates import draw_rows
 
 
 class Assignment(NamedTuple):
@@ -83,6 +82,8 @@ class Scenario:
 
     def by_confusion(self, rng: Generator, confusion: Floats) -> Simulated:
         """Ratings from rater x true class x answer probabilities."""
+        from dicast._utils.numerics.variates import draw_rows  # late, since it imports Numba
+
         truth, item, rater = assignment = self.assign(rng)
         return self.with_answers(assignment, draw_rows(rng, confusion[rater, truth[item]]))
 

@@ -8,7 +8,6 @@ References:
     Rubin (1981). The Bayesian bootstrap. Annals of Statistics 9(1).
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,9 @@ from numpy.random import Generator
 from dicast._data.groups import GroupEstimates
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.compile import compiled, inner
+
+_BITS = 12
+_QUANTILES = -np.log((np.arange(2**_BITS) + 0.5) / 2**_BITS)  # of the exponential distribution
 
 
 class GroupSums(NamedTuple):
@@ -33,7 +35,8 @@ class GroupSums(NamedTuple):
 
     def add_classes(self, labels: np.ndarray, group: Codes, question: Codes, seed: int) -> None:
         """`labels` is item x draw."""
-        _add_classes(self, labels, group, question, np.uint64(seed))
+        order = np.argsort(group, kind="stable")  # so that each group's sums are fetched once
+        _add_classes(self, labels[order], group[order], question[order], np.uint64(seed))
 
     def add_values(self, values: Floats, group: Codes, question: Codes, seed: int) -> None:
         """`values` is item x measure x draw, or has one draw that stands for all."""
@@ -60,37 +63,46 @@ class GroupSums(NamedTuple):
 
 
 @inner
-def _weight(seed: np.uint64, question: int, draw: int) -> float:
-    """An exponential variate that depends on nothing else, by the hash of SplitMix64."""
-    key = (np.uint64(question) << np.uint64(20)) + np.uint64(draw)
-    bits = seed + key * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return -math.log((np.int64(bits >> np.uint64(33)) + 0.5) / 2.0**31)
+def _draw_weights(seed: np.uint64, question: int, out: Floats) -> None:
+    """Exponential variates that depend on nothing else. Each hash of SplitMix64 gives five."""
+    for first in range(0, len(out), 5):
+        key = (np.uint64(question) << np.uint64(20)) + np.uint64(first)
+        bits = seed + key * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        bits ^= bits >> np.uint64(31)
+        for draw in range(first, min(first + 5, len(out))):
+            out[draw] = _QUANTILES[bits & np.uint64(len(_QUANTILES) - 1)]
+            bits >>= np.uint64(_BITS)
 
 
 @compiled
 def _add_classes(
     sums: GroupSums, labels: np.ndarray, group: Codes, question: Codes, seed: np.uint64
 ) -> None:
+    weight = np.empty(labels.shape[1])
     for item in range(len(labels)):
-        own = group[item]
-        for draw in range(labels.shape[1]):
-            weight = _weight(seed, question[item], draw)
-            sums.plain[own, labels[item, draw], draw] += 1.0
-            sums.weighted[own, labels[item, draw], draw] += weight
-            sums.weights[own, 0, draw] += weight
+        _draw_weights(seed, question[item], weight)
+        plain, weighted, drawn = sums.plain[group[item]], sums.weighted[group[item]], labels[item]
+        for draw in range(len(weight)):
+            plain[drawn[draw], draw] += 1.0
+            weighted[drawn[draw], draw] += weight[draw]
+        weights = sums.weights[group[item], 0]
+        for draw in range(len(weight)):
+            weights[draw] += weight[draw]
 
 
 @compiled
 def _add_values(
     sums: GroupSums, values: Floats, group: Codes, question: Codes, seed: np.uint64
 ) -> None:
+    weight = np.empty(values.shape[2])
     for item in range(len(values)):
+        _draw_weights(seed, question[item], weight)
         own = group[item]
-        for draw in range(values.shape[2]):
-            weight = _weight(seed, question[item], draw)
-            sums.weights[own, 0, draw] += weight
-            for measure in range(values.shape[1]):
+        for draw in range(len(weight)):
+            sums.weights[own, 0, draw] += weight[draw]
+        for measure in range(values.shape[1]):
+            for draw in range(len(weight)):
                 sums.plain[own, measure, draw] += values[item, measure, draw]
-                sums.weighted[own, measure, draw] += weight * values[item, measure, draw]
+                sums.weighted[own, measure, draw] += weight[draw] * values[item, measure, draw]

@@ -13,9 +13,9 @@ from dicast._data.columns import UNKNOWN
 from dicast._data.posterior import FEW, MANY_CLASSES
 from dicast._data.ratings import BaseRatings, Ratings
 from dicast._utils.arrays import Codes, Floats, Integers, Singles
-from dicast._utils.compile import compiled
 
 _FLOOR = 1e-3  # added to a rater's probabilities before their logs are taken
+_MOST_FOR_NUMPY = 750_000  # (items + ratings) x classes; about here Numba repays its loading
 
 
 def is_sparse(ratings: BaseRatings) -> bool:
@@ -23,6 +23,11 @@ def is_sparse(ratings: BaseRatings) -> bool:
     soft = isinstance(ratings, Ratings) and ratings.by_rating.probabilities is not None
     dense = soft or ratings.ordered or ratings.by_item.features is not None
     return len(ratings.classes) > MANY_CLASSES and not dense
+
+
+def is_large(ratings: BaseRatings) -> bool:
+    """Whether the work is worth compiling."""
+    return (len(ratings.items) + len(ratings)) * len(ratings.classes) > _MOST_FOR_NUMPY
 
 
 class Answers(NamedTuple):
@@ -38,17 +43,21 @@ class Answers(NamedTuple):
     candidates: Codes  # item x column: the class, but for the last column; empty if all are
     votes: Floats  # item x column: the summed weights
     selected: Codes  # item: the column of its selected gold label, or UNKNOWN
+    compiled: bool  # whether to use the `loops`
     log_prior: Floats = np.empty((0, 0))  # item x class: what features add to the log odds, if any
 
     @classmethod
-    def of(cls, sparse: bool, partition: Ratings) -> "Answers":
+    def of(cls, sparse: bool, partition: Ratings, *, large: bool = False) -> "Answers":
+        """`large` says that the whole of which this is a partition is."""
         items, _, classes = partition.shape
         rows, picked = partition.by_rating, partition.by_item.selected
         assert rows.weight is not None
         gold = np.where(False if picked is None else picked, partition.gold, np.int32(UNKNOWN))
         candidates = np.empty((items, FEW if sparse else 0), np.int32)
         if sparse:
-            _most_voted(partition.start, rows.answer, gold, np.zeros(classes, np.int64), candidates)
+            from dicast.models.auto.loops import most_voted
+
+            most_voted(partition.start, rows.answer, gold, np.zeros(classes, np.int64), candidates)
         margin, pattern = _log_ratios(rows.probabilities, rows.answer)
         column = columns_of(candidates, rows.item, rows.answer)
         selected = columns_of(candidates, np.arange(items), gold)
@@ -64,6 +73,7 @@ class Answers(NamedTuple):
             candidates,
             shell,
             selected,
+            large or sparse or is_large(partition),
         )
         return found._replace(votes=found.tally(rows.weight, rows.probabilities))
 
@@ -82,6 +92,21 @@ class Answers(NamedTuple):
             return np.column_stack(sums).astype(np.float64)
         cell = self.item * np.int64(columns) + self.column
         return np.bincount(cell, weights, items * columns).reshape(items, columns).astype(float)
+
+    def sums(self, target: np.ndarray, count: int, table: Floats, source: np.ndarray) -> Floats:
+        """`count` rows. Each rating adds to its `target` its weighted `source` row of `table`."""
+        if self.compiled:
+            from dicast.models.auto.loops import add_rows
+
+            add_rows(target, source, self.weight, table, out := np.zeros((count, table.shape[1])))
+            return out
+        target, source = target.astype(np.intp), source.astype(np.intp)
+        sums = [np.bincount(target, self.weight * each[source], count) for each in table.T]
+        return np.column_stack(sums).astype(np.float64, copy=False)
+
+    def cells(self) -> Codes:
+        """Each rating's place in a flattened array of rater x column."""
+        return self.rater * np.int32(self.votes.shape[1]) + self.column
 
     def by_column(self, probabilities: Floats) -> Floats:
         """Class `probabilities`, a row for each item or one for all, in the candidates' columns."""
@@ -128,27 +153,3 @@ def columns_of(candidates: Codes, item: np.ndarray, label: Codes) -> Codes:
     for index, classes in enumerate(candidates.T):
         column[classes[item] == label] = index
     return column
-
-
-@compiled
-def _most_voted(start: Integers, answer: Codes, gold: Codes, votes: Integers, out: Codes) -> None:
-    """Gold first, then by votes, then the first classes. `votes` is negative once ranked."""
-    for item in range(len(out)):
-        for row in range(start[item], start[item + 1]):
-            votes[answer[row]] += 1
-        spare = 0
-        for rank in range(out.shape[1]):
-            while votes[spare] < 0:
-                spare += 1
-            best = spare
-            for row in range(start[item], start[item + 1]):
-                lead = votes[answer[row]] - votes[best]
-                if lead > 0 or (lead == 0 and answer[row] < best):
-                    best = answer[row]
-            if rank == 0 and gold[item] != UNKNOWN:
-                best = gold[item]
-            out[item, rank], votes[best] = best, -1
-        for row in range(start[item], start[item + 1]):
-            votes[answer[row]] = 0
-        for rank in range(out.shape[1]):
-            votes[out[item, rank]] = 0

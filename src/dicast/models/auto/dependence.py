@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from dicast._data.columns import RatingColumns
 from dicast._data.ratings import PartitionedRatings
 from dicast._utils.arrays import Codes, Flags, Floats
-from dicast._utils.compile import compiled
 from dicast._utils.numerics.special import normalised, softmax
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
 from dicast.models.auto.answers import Answers, columns_of
@@ -20,6 +20,7 @@ from dicast.models.auto.pairs import Overlaps, Pairs
 _GRID = np.geomspace(0.003, 0.4, 25)  # the correlations over which the posterior is summed
 _TYPICAL = 0.1  # the prior's median, unless the raters agree too little to have so much
 _FEWEST_SHARED = 100  # items, for the average pair, before independence can be shown
+_AT_ONCE, _MOST_FOR_NUMPY = 2**17, 2**25  # pairs of ratings x classes x classes
 
 
 class Dependence(NamedTuple):
@@ -72,9 +73,12 @@ def measure_dependence(
     if not (len(shared) and free and noise):
         return Dependence(float(prior @ _GRID), 0.0, distinctness, alone)
 
+    distinct, kind = np.unique(shared, return_inverse=True)
+
     def log_odds(seen: Floats) -> Floats:
         """Of each size on the grid against independence, with its prior."""
-        logs = [_log_likelihood(seen, noise / shared, free, size) for size in (0.0, *_GRID)]
+        moments = np.array([np.bincount(kind, each) for each in (None, seen, seen**2)], float)
+        logs = [_log_likelihood(moments, noise / distinct, free, size) for size in (0.0, *_GRID)]
         return np.asarray(np.array(logs[1:]) - logs[0] + np.log(prior))
 
     logs = log_odds(correlation / math.sqrt(free))
@@ -84,11 +88,15 @@ def measure_dependence(
     return Dependence(float((1 - shown) * softmax(logs) @ _GRID), float(shown), distinctness, alone)
 
 
-def _log_likelihood(seen: Floats, noise: Floats, power: float, size: float) -> float:
-    """Pairs' correlations are N(common, noise + size²), and common is N(size / 2, size² / 4)."""
-    variance, error, common = noise + size**2, seen - size / 2, size**2 / 4
-    precision, pull = power * (1 / variance).sum(), power * (error / variance).sum()
-    own = power * (np.log(variance) + error**2 / variance).sum()
+def _log_likelihood(moments: Floats, noise: Floats, power: float, size: float) -> float:
+    """Pairs' correlations are N(common, noise + size²), and common is N(size / 2, size² / 4).
+
+    For each level of `noise`, the `moments` are the count, sum and sum of squares of those.
+    """
+    (count, total, squares), variance, common = moments, noise + size**2, size**2 / 4
+    errors, squared = total - count * size / 2, squares - size * total + count * common
+    precision, pull = power * (count / variance).sum(), power * (errors / variance).sum()
+    own = power * (count * np.log(variance) + squared / variance).sum()
     return (
         -float(own + np.log1p(common * precision) - common * pull**2 / (1 + common * precision)) / 2
     )
@@ -141,12 +149,15 @@ def _pair_correlations(
         np.sort(group[overlaps.raters[:, shared > 0]], axis=0),
         variance / max(rated, 1e-12),
     )
-    _, pair = np.unique(ends[0] * (group.max() + 1) + ends[1], return_inverse=True)
-    shared, products = (np.bincount(pair, x[shared > 0]).astype(float) for x in (shared, products))
+    shared, products = shared[shared > 0], products[shared > 0]
+    if family is not None and len(np.unique(family)) < len(family):
+        _, pair = np.unique(ends[0] * (group.max() + 1) + ends[1], return_inverse=True)
+        shared, products = (np.bincount(pair, x).astype(float) for x in (shared, products))
     if variance < 1e-12:
         return shared, 0 * shared, 0.0, 0
     noise = squares / max(shared.sum(), 1e-12) / variance**2
-    return shared, products / shared / variance, float(noise), len(np.unique(ends))
+    raters = int(np.count_nonzero(np.bincount(ends.ravel())))
+    return shared, products / shared / variance, float(noise), raters
 
 
 def _residual_sums(
@@ -166,9 +177,8 @@ def _residual_sums(
     def products(first: Codes, second: Codes) -> Floats:
         """The mean, under the labels' probabilities, of the product of two ratings' residuals."""
         if len(likelihood.log_confusion):
-            found, confusion = np.empty(len(first)), np.exp(likelihood.log_confusion)
-            _products(first, second, sample.item, sample.rater, column, labels, confusion, found)
-            return found
+            rows, confusion = sample.by_rating, np.exp(likelihood.log_confusion)
+            return _products((first, second), rows, labels, confusion, loop=answers.compiled)
         right, expected = labels[sample.item, column], likelihood.accuracy()[sample.rater]
         both = right[first] * (sample.answer[first] == sample.answer[second])
         crossed = right[first] * expected[second] + right[second] * expected[first]
@@ -184,24 +194,26 @@ def _residual_sums(
     return by_pair, np.array(totals)
 
 
-@compiled
 def _products(
-    first: Codes,
-    second: Codes,
-    item: Codes,
-    rater: Codes,
-    answer: Codes,
+    pairs: tuple[Codes, Codes],
+    rows: RatingColumns,
     labels: Floats,
     confusion: Floats,
-    out: Floats,
-) -> None:
+    *,
+    loop: bool,
+) -> Floats:
     """A residual is a one-hot answer less the rater's row. `confusion` is transposed."""
-    for pair in range(len(out)):
-        u, v = first[pair], second[pair]
-        product = 1.0 if answer[u] == answer[v] else 0.0
-        for true in range(labels.shape[1]):
-            expected = confusion[rater[u], answer[v], true] + confusion[rater[v], answer[u], true]
-            for other in range(labels.shape[1]):
-                expected -= confusion[rater[u], other, true] * confusion[rater[v], other, true]
-            product -= labels[item[u], true] * expected
-        out[pair] = product
+    item, rater, answer, found = rows.item, rows.rater, rows.answer, np.empty(len(pairs[0]))
+    if loop or len(found) * confusion[0].size > _MOST_FOR_NUMPY:
+        from dicast.models.auto.loops import residual_products
+
+        residual_products(*pairs, item, rater, answer, labels, confusion, found)
+        return found
+    step = _AT_ONCE // confusion[0].size + 1
+    for first in range(0, len(found), step):
+        u, v = (each[first : first + step] for each in pairs)
+        expected = confusion[rater[u], answer[v]] + confusion[rater[v], answer[u]]
+        expected -= np.einsum("pat,pat->pt", confusion[rater[u]], confusion[rater[v]])
+        mean = np.einsum("pt,pt->p", labels[item[u]], expected)
+        found[first : first + step] = (answer[u] == answer[v]) - mean
+    return found

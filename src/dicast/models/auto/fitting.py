@@ -20,7 +20,6 @@ from dicast._utils.arrays import Floats
 from dicast.models._priors.label_prior import learns_from_features
 from dicast.models.auto import storage
 from dicast.models.auto.gold import learn_from_gold
-from dicast.models.auto.group_statements import with_groups
 from dicast.models.auto.groups import GroupTerms
 from dicast.models.auto.matrices import Likelihood, MatrixFit
 from dicast.models.auto.process import learn_from_features
@@ -94,6 +93,8 @@ def _label(
         ratings, raters.blocks, learned.classifier, parts, own_say, group, run.stream(*_TRUTHS)
     )
     if grouping is not None:
+        from dicast.models.auto.group_statements import with_groups
+
         posterior = with_groups(posterior, ratings, grouping, said.truths, run.stream(*_GROUPS))
 
     dependence, per_item = raters.dependence, classifier.consensus.rater_scale**-2

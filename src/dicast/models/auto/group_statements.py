@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from dicast._data.columns import RatingColumns
 from dicast._data.groups import GroupEstimates, Grouping, RaterGroups
 from dicast._data.posterior import INTERVAL, Posterior
 from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.numerics.special import normalised
-from dicast._utils.partitions import map_partitions, reduce_partitions
+from dicast._utils.partitions import sum_partitions
 from dicast.models._base.overlap import are_unchecked
 from dicast.models._groups.lean import Pairs
 from dicast.models._groups.sums import GroupSums
@@ -42,7 +43,7 @@ def _true_shares(
 ) -> GroupEstimates:
     shape, seed = (len(grouping.level), len(ratings.classes), DRAWS), int(rng.integers(2**63))
     columns = map(ratings.split_items, (grouping.group, grouping.question))
-    sums = reduce_partitions(map_partitions(partial(_class_sums, shape, seed), truths, *columns))
+    sums = sum_partitions(partial(_class_sums, shape, seed), truths, *columns)
     return sums.shares(grouping.sizes, rng)
 
 
@@ -60,7 +61,7 @@ def _vote_shares(ratings: PartitionedRatings, grouping: Grouping, rng: Generator
     draws = int(np.clip(_VOTE_ENTRIES // (classes * max(items, 64 * groups)), DRAWS, _VOTE_DRAWS))
     add = partial(_vote_sums, (groups, classes, draws), int(rng.integers(2**63)))
     columns = map(ratings.split_items, (grouping.group, grouping.question))
-    sums = reduce_partitions(map_partitions(add, ratings.partitions, *columns))
+    sums = sum_partitions(add, ratings.partitions, *columns)
     return sums.shares(grouping.sizes, rng)
 
 
@@ -78,10 +79,8 @@ def _raters(
     groups, parts = len(grouping.level), ratings.split_items(grouping.group)
     raters = Pairs.busiest(ratings.per_rater, groups)
     count = partial(_count_pairs, raters, groups)
-    pairs = Pairs.of(raters, reduce_partitions(map_partitions(count, ratings.partitions, parts)))
-    right, moments = reduce_partitions(
-        map_partitions(partial(_pair_sums, pairs), ratings.partitions, parts, truths)
-    )
+    pairs = Pairs.of(raters, sum_partitions(count, ratings.partitions, parts))
+    right, moments = sum_partitions(partial(_pair_sums, pairs), ratings.partitions, parts, truths)
     draws = rng.beta(right + 0.5, pairs.ratings[:, None] - right + 0.5)
     accuracy = np.quantile(draws, (0.5, *INTERVAL), axis=1).T
     return pairs.describe(accuracy, moments, _LEAST_LEAN, 1.0)
@@ -96,9 +95,10 @@ def _pair_sums(
 ) -> tuple[Codes, Floats]:
     rows, pair = found = pairs.find(partition.rater, group[partition.item])
     right = np.zeros((len(pairs.code), 1, 1, DRAWS), np.int32)
-    count_answers(partition.item[rows], pair, partition.answer[rows], truths, 0, right)
+    given = RatingColumns(partition.item[rows], pair, partition.answer[rows])
+    count_answers(right, given, truths, loop=True)
     if not len(rows):
         return right[:, 0, 0], np.zeros((len(partition.classes), len(pairs.code), 9))
     cell = partition.item, partition.rater
-    given = ((partition.answer == label).astype(np.float64) for label in partition.classes)
-    return right[:, 0, 0], np.array([pairs.moments(found, cell, each) for each in given])
+    chosen = ((partition.answer == label).astype(np.float64) for label in partition.classes)
+    return right[:, 0, 0], np.array([pairs.moments(found, cell, each) for each in chosen])

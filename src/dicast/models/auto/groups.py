@@ -18,7 +18,7 @@ from dicast._data.groups import Grouping
 from dicast._data.ratings import PartitionedRatings
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.numerics.special import log_softmax, softmax
-from dicast._utils.partitions import map_partitions, reduce_partitions
+from dicast._utils.partitions import sum_partitions
 from dicast.models.auto.answers import Answers
 from dicast.models.auto.laplace import Sample
 from dicast.models.auto.regression import DRAWS, Classifier, Prior
@@ -55,12 +55,12 @@ class GroupTerms(NamedTuple):
         classifier: Classifier,
     ) -> "GroupTerms":
         add = partial(_consensus_sums, classifier, len(grouping.level))
-        sums, squares = reduce_partitions(
-            map_partitions(add, blocks, ratings.split_items(grouping.group))
-        )
+        sums, squares = sum_partitions(add, blocks, ratings.split_items(grouping.group))
         gold = np.bincount(grouping.terms()[grouping.group[ratings.random_gold]].ravel())
-        most = min(np.count_nonzero(gold), _MOST_COEFFICIENTS // sums.shape[1])
-        fitted = np.argsort(-gold, kind="stable")[:most]
+        most = _MOST_COEFFICIENTS // sums.shape[1]
+        # Where not all fit, those with one gold item go first: it says little of a bias's size.
+        worth = np.count_nonzero(gold > (np.count_nonzero(gold) > most))
+        fitted = np.argsort(-gold, kind="stable")[: min(worth, most)]
         return cls(grouping, _context(sums, squares, grouping.sizes), fitted)
 
     @property

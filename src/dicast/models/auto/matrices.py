@@ -18,11 +18,10 @@ from dicast._data.ratings import BaseRatings, PartitionedRatings, Ratings, with_
 from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._utils.arrays import Flags, Floats, diagonal
-from dicast._utils.compile import compiled
 from dicast._utils.numerics.special import normalised, sigmoid, softmax
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
+from dicast.models._base.grades import excess_distance
 from dicast.models.auto.answers import Answers
-from dicast.models.pooled import excess_distance
 
 PASSES = 200
 _TOLERANCE = 3e-5  # the mean change in the labels' probabilities at which the passes stop
@@ -74,24 +73,11 @@ class Likelihood(NamedTuple):
             ratios = answers.margin[:, None] * answers.pattern - usual[answers.rater]
             hedged, power = answers.margin > 0, (self.log_odds / self.margin)[answers.rater]
             total, weight = answers.tally(weight * hedged * power, ratios), weight * ~hedged
-        _add_log_likelihoods(answers._replace(weight=weight), self.log_confusion, total)
-        return total
-
-
-@compiled
-def _add_log_likelihoods(answers: Answers, log_confusion: Floats, total: Floats) -> None:
-    for row in range(len(answers.item)):
-        item, rater, weight = answers.item[row], answers.rater[row], answers.weight[row]
-        for true in range(total.shape[1]):
-            total[item, true] += weight * log_confusion[rater, answers.column[row], true]
-
-
-@compiled
-def _count(answers: Answers, labels: Floats, counts: Floats) -> None:
-    for row in range(len(answers.item)):
-        for true in range(labels.shape[1]):
-            share = answers.weight[row] * labels[answers.item[row], true]
-            counts[answers.rater[row], true, answers.column[row]] += share
+        table = self.log_confusion.reshape(-1, len(self.shares))
+        plain = answers._replace(weight=weight)
+        return np.asarray(
+            total + plain.sums(answers.item, len(answers.votes), table, answers.cells())
+        )
 
 
 class _Terms(NamedTuple):
@@ -230,8 +216,8 @@ def _counts(settings: _Settings, answers: Answers, labels: Floats) -> _Counts:
         vote = with_gold(_vote(answers, ordered=settings.ordered), answers.selected)
         labels = (1 - settings.anchor) * labels + settings.anchor * vote
     if settings.matrices:
-        counts = np.zeros((raters, classes, classes))
-        _count(answers, labels, counts)
+        by_answer = answers.sums(answers.cells(), raters * classes, labels, answers.item)
+        counts = by_answer.reshape(raters, classes, classes).swapaxes(1, 2).copy()
     else:
         right = answers.weight * labels[answers.item, answers.column]
         sums = [np.bincount(answers.rater, values, raters) for values in (right, answers.weight)]

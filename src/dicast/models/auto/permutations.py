@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import PartitionedRatings, Ratings
-from dicast._utils.arrays import Codes, Flags, Integers
-from dicast._utils.partitions import map_partitions, reduce_partitions
+from dicast._utils.arrays import Codes, Flags, Floats, Integers
+from dicast._utils.partitions import map_partitions, reduce_partitions, sum_by_key, summed_by_key
 from dicast.models._base.rater_statistics import right_answers
 
 _LEAST_GAIN = 0.4  # in the share of right answers
@@ -58,15 +58,18 @@ def find_permutations(
     suspects = np.flatnonzero((rated >= _RATINGS_A_CLASS * classes) & (rated > needed) & ~rule)
     found, permutations = [], []
     if len(suspects):
-        counts = reduce_partitions(
-            map_partitions(partial(_count, suspects.astype(np.int32)), ratings.partitions, labels)
+        count = partial(_count, suspects.astype(np.int32))
+        cells, sums = reduce_partitions(
+            map_partitions(count, ratings.partitions, labels), sum_by_key
         )
         # Nor more than give each answer the class that suits it best.
-        most = counts.max(axis=1).toarray().reshape(-1, classes).sum(axis=1)
-        for index in np.flatnonzero(most > needed[suspects]):
+        best = np.zeros(len(suspects) * classes)
+        np.maximum.at(best, cells // classes, sums)
+        for index in np.flatnonzero(best.reshape(-1, classes).sum(axis=1) > needed[suspects]):
             from scipy.optimize import linear_sum_assignment
 
-            own = counts[index * classes : (index + 1) * classes].toarray()
+            own, kept = np.zeros((classes, classes)), cells // classes**2 == index
+            own.flat[cells[kept] % classes**2] = sums[kept]
             answers, permutation = linear_sum_assignment(own, maximize=True)
             if own[answers, permutation].sum() > needed[suspects[index]]:
                 found.append(suspects[index])
@@ -76,12 +79,12 @@ def find_permutations(
     )
 
 
-def _count(raters: Codes, partition: Ratings, labels: LabelProbabilities) -> Any:
-    """A sparse matrix, (rater and answer) x true class."""
-    from scipy.sparse import csr_array
-
+def _count(
+    raters: Codes, partition: Ratings, labels: LabelProbabilities
+) -> tuple[Integers, Floats]:
+    """The cells of rater x answer x true class that occur, and their expected counts."""
     classes, (rows, index) = len(partition.classes), _rows_of(raters, partition)
     row, rank = np.nonzero(labels.probabilities[partition.item[rows]] > _NEGLIGIBLE)
     at = partition.item[rows][row], rank
-    cells = (index * classes + partition.answer[rows])[row], labels.classes[at]
-    return csr_array((labels.probabilities[at], cells), shape=(len(raters) * classes, classes))
+    cells = (index * classes + partition.answer[rows])[row] * classes + labels.classes[at]
+    return summed_by_key(cells, labels.probabilities[at])

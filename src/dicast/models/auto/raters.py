@@ -18,7 +18,7 @@ from dicast._engine.threads import in_background
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import quoted
 from dicast._utils.partitions import map_partitions, reduce_partitions
-from dicast.models.auto.answers import Answers, is_sparse
+from dicast.models.auto.answers import Answers, is_large, is_sparse
 from dicast.models.auto.dependence import Dependence, measure_dependence
 from dicast.models.auto.matrices import Likelihood, MatrixFit, fit_matrices
 from dicast.models.auto.permutations import LabelPermutations, find_permutations
@@ -76,7 +76,8 @@ def _say(raters: int, answers: Answers) -> Floats:
 
 def fit_raters(ratings: PartitionedRatings, run: Run) -> RatersFit:
     def blocks_of(weighted: PartitionedRatings) -> Sequence[Answers]:
-        return map_partitions(partial(Answers.of, is_sparse(ratings)), weighted.partitions)
+        make = partial(Answers.of, is_sparse(ratings), large=is_large(ratings))
+        return map_partitions(make, weighted.partitions)
 
     screening = in_background(lambda: screen(ratings, run.stream(*_SCREENING)), run)
     weighted, rule = in_background(lambda: screening.weigh_partitions(ratings), run), screening.rule

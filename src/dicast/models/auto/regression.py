@@ -13,7 +13,6 @@ from numpy.random import Generator
 
 from dicast._data.posterior import FEW, MANY_CLASSES
 from dicast._utils.arrays import Codes, Floats, Integers
-from dicast._utils.compile import compiled, inner
 from dicast._utils.numerics.special import normalised, softmax
 from dicast.models.auto.answers import Answers
 from dicast.models.auto.dependence import Dependence
@@ -26,6 +25,7 @@ _EXPERT_SHARE, _EXPERT_SD, _MOST_EXPERTS = 0.02, 3.0, 20  # one rater is far bet
 _MOST_SWAPPED_CLASSES = 15
 _NEGLIGIBLE = 0.025  # a correlation
 _BOUND = 0.02  # added to a probability before its log is a predictor, which bounds that
+_ROWS_AT_ONCE = 256  # of a value for each draw, so that they stay in the processor's cache
 
 
 class Constants(NamedTuple):
@@ -172,8 +172,13 @@ class Classifier(NamedTuple):
         theta = _Coefficients(self.coefficients, swaps, self.rater_row, self.shifts, group)
         weighted = answers._replace(weight=answers.weight * self.consensus.rater_scale)
         truths = np.empty((0, 0), np.uint8) if truths is None else truths
-        logits = np.empty((mean.shape[1] + 1, self.coefficients.shape[1]))
-        _average(rng or np.random.default_rng(0), weighted, predictors, theta, logits, mean, truths)
+        given = rng or np.random.default_rng(0), weighted, predictors, theta
+        if answers.compiled:
+            from dicast.models.auto.loops import average
+
+            average(*given, np.empty((mean.shape[1] + 3, self.coefficients.shape[1])), mean, truths)
+        else:
+            _average(*given, mean, truths)
         return mean
 
     def design(self, answers: Answers, predictors: Predictors, raters: Integers) -> Floats:
@@ -203,59 +208,47 @@ class _Coefficients(NamedTuple):
     group: Codes  # of each item, or empty
 
 
-@compiled
 def _average(
     rng: Generator,
     answers: Answers,
     predictors: Predictors,
     theta: _Coefficients,
-    logits: Floats,
     mean: Floats,
     truths: np.ndarray,
 ) -> None:
-    """`logits` is workspace: a row for each column, and one for the sum of the raters' terms."""
-    columns, draws = mean.shape[1], logits.shape[1]
-    for item in range(len(mean)):
-        for column in range(columns + 1):
-            for draw in range(draws):
-                logits[column, draw] = predictors.offset[item, column] if column < columns else 0.0
-        for row in range(answers.start[item], answers.start[item + 1]):
-            at = theta.rater_row[answers.rater[row]]
-            _add(logits[answers.column[row]], answers.weight[row], theta.rows, at)
-            _add(logits[columns], answers.weight[row], theta.rows, at)
-        for column in range(columns):
-            own, vote = logits[column], predictors.vote[item]
-            _add(own, -vote[column], logits, columns)
-            if len(theta.group):
-                _add(own, 1.0, theta.shifts[theta.group[item]], column)
-            for slope in range(SLOPES):
-                _add(own, predictors.slopes[item, column, slope], theta.rows, slope)
-            if len(theta.swaps) == columns**2:
-                for answer in range(columns):
-                    if vote[answer] > 1e-6:
-                        _add(own, vote[answer], theta.swaps, answer * columns + column)
-            elif len(theta.swaps):
-                _add(own, vote[column], theta.swaps, column)
-                _add(own, 1 - vote[column], theta.swaps, columns + column)
-        for draw in range(draws):
-            largest, total = -math.inf, 0.0
-            for column in range(columns):
-                largest = max(largest, logits[column, draw])
-            for column in range(columns):
-                logits[column, draw] = math.exp(logits[column, draw] - largest)
-                total += logits[column, draw]
-            scale = 1.0 / (total * draws)
-            for column in range(columns):
-                mean[item, column] += scale * logits[column, draw]
-            if len(truths):
-                left, label = rng.random() * total - logits[0, draw], 0
-                while left >= 0.0 and label < columns - 1:
-                    label += 1
-                    left -= logits[label, draw]
-                truths[item, draw] = label
+    """Fills in `mean`, and `truths` if that has rows, for a few items at a time."""
+    (items, columns), sizes, first = mean.shape, np.diff(answers.start), 0
+    while first < items:
+        widest = int(sizes[first : first + _ROWS_AT_ONCE // columns + 1].max())
+        part = slice(first, first := min(first + _ROWS_AT_ONCE // max(widest, columns) + 1, items))
+        odds = _logits(part, answers, predictors, theta)
+        odds -= odds.max(axis=1, keepdims=True)
+        total = np.exp(odds, out=odds).sum(axis=1)
+        mean[part] = (odds @ (1 / (total * total.shape[1]))[:, :, None])[:, :, 0]
+        if len(truths):
+            left, truths[part] = rng.random(total.shape) * total, 0
+            for column in range(columns - 1):
+                left -= odds[:, column]
+                truths[part] += left >= 0
 
 
-@inner
-def _add(logits: Floats, value: float, coefficients: Floats, row: int) -> None:
-    for draw in range(len(logits)):
-        logits[draw] += value * coefficients[row, draw]
+def _logits(part: slice, answers: Answers, predictors: Predictors, theta: _Coefficients) -> Floats:
+    """Item x column x draw. Each item's ratings are padded with ones that have no weight."""
+    start, end, vote = answers.start[:-1][part], answers.start[1:][part], predictors.vote[part]
+    columns, rows = vote.shape[1], start[:, None] + np.arange((end - start).max())
+    given = rows < end[:, None]
+    rows[~given] = 0
+    chosen = answers.column[rows][:, None] == np.arange(columns)[:, None]
+    own = (chosen - vote[:, :, None]) * (answers.weight[rows] * given)[:, None]
+    logits: Floats = own @ theta.rows[theta.rater_row[answers.rater[rows]]]
+    logits += (predictors.slopes[part].reshape(-1, SLOPES) @ theta.rows[:SLOPES]).reshape(
+        logits.shape
+    )
+    logits += predictors.offset[part, :, None]
+    if len(theta.group):
+        logits += theta.shifts[theta.group[part]]
+    if len(theta.swaps) == columns**2:
+        logits += (vote @ theta.swaps.reshape(columns, -1)).reshape(logits.shape)
+    elif len(theta.swaps):
+        logits += theta.swaps[columns:] + vote[:, :, None] * np.subtract(*np.split(theta.swaps, 2))
+    return logits

@@ -5,6 +5,7 @@ through the whole set, and not only for chance in single items. Estimates are po
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from dicast._data.columns import UNKNOWN
+from dicast._data.columns import UNKNOWN, RatingColumns
 from dicast._data.findings import Interval
 from dicast._data.posterior import (
     CONFUSION_AXES,
@@ -28,17 +29,15 @@ from dicast._data.posterior import (
 from dicast._data.ratings import PartitionedRatings, Ratings, with_gold
 from dicast._data.report import SETTLED
 from dicast._utils.arrays import Codes, Floats, Integers
-from dicast._utils.compile import compiled
 from dicast._utils.numerics.special import normalised
-from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
+from dicast._utils.partitions import count_partitions, map_partitions, reduce_partitions, unzip
 from dicast.models._base.grades import grade_errors, grade_values
-from dicast.models.auto.answers import Answers, columns_of
+from dicast.models.auto.answers import Answers, columns_of, is_large
 from dicast.models.auto.pairs import seeds_for
 from dicast.models.auto.regression import DRAWS, Classifier
 
 _MOST_ENTRIES = 250_000  # raters x classes x classes; past this, confusions are not drawn
-_COUNTS_AT_ONCE = 2**23  # over all partitions
-_ROWS_AT_ONCE = 2**12
+_ROWS_AT_ONCE, _RATINGS_AT_ONCE, _CACHE_BYTES = 2**12, 2**8, 2**20
 _PSEUDO_COUNT = 2.0  # ratings like the typical rater's, for each rater
 
 
@@ -82,22 +81,20 @@ def draw_statements(
     class_counts, wrong = reduce_partitions(tallies)
 
     confusions, grades, drawn = None, None, dict[str, Variable]()
+    count = partial(_count_partition, is_large(ratings)), ratings.partitions, truths
     if raters * classes**2 <= _MOST_ENTRIES and not classifier.sparse:
-        counts = _count(ratings, truths, (raters, classes, classes))
+        counts = count_partitions((raters, classes, classes, DRAWS), *count)
         right, (confusions, drawn) = np.einsum("mkks->ms", counts), _confusions(counts, rng)
         if ratings.ordered:
             grades = grade_errors(counts, grade_values(ratings.classes), rng.spawn(1)[0])
     else:
-        right = _count(ratings, truths, (raters, 1, 1))[:, 0, 0]
+        right = count_partitions((raters, 1, 1, DRAWS), *count)[:, 0, 0]
     rated = ratings.per_rater[:, None]
     typical = np.einsum("m,ms->s", normalised(say + 1e-12) / np.maximum(rated[:, 0], 1), right)
-    prior, estimates = _PSEUDO_COUNT * typical.clip(1e-3, 1 - 1e-3), []
-    for first in range(0, raters, _ROWS_AT_ONCE):
-        own, total = right[first : first + _ROWS_AT_ONCE], rated[first : first + _ROWS_AT_ONCE]
-        accuracy = rng.beta(own + prior, total - own + _PSEUDO_COUNT - prior)
-        estimates.append([_quantiles(accuracy), _quantiles(accuracy - typical)])
-    if raters <= _ROWS_AT_ONCE:
-        drawn["accuracy"] = _one_chain(accuracy, "rater")
+    chunks = raters // _ROWS_AT_ONCE + 1
+    parts = np.array_split(right, chunks), np.array_split(rated, chunks), _streams(rng, chunks)
+    estimates, kept = unzip(map_partitions(partial(_accuracies, typical, chunks == 1), *parts))
+    drawn |= kept[0]
     drawn["share"] = _one_chain(class_counts / items, "class")
     accuracies, differences = map(Estimate._make, np.concatenate(estimates, axis=-1))
     return Statements(
@@ -115,8 +112,28 @@ def draw_statements(
 
 
 def _quantiles(draws: np.ndarray) -> Floats:
-    """The median and the ends of the interval, of draws along the last axis."""
-    return np.asarray(np.quantile(draws, (0.5, *INTERVAL), axis=-1), np.float64)
+    """The median and the ends of the interval, of draws along the last axis.
+
+    They are those of `np.quantile`, which is several times slower than sorting such short rows.
+    """
+    ordered, places = np.sort(draws), (draws.shape[-1] - 1) * np.array((0.5, *INTERVAL))
+    below, above = (ordered[..., places.astype(int) + step].astype(float) for step in (0, 1))
+    return np.moveaxis(below + places % 1 * (above - below), -1, 0)
+
+
+def _streams(rng: Generator, count: int) -> list[Generator]:
+    """One for each of so many chunks of work, which may then go to any thread."""
+    return [rng] if count == 1 else rng.spawn(count)
+
+
+def _accuracies(
+    typical: Floats, keep: bool, right: Codes, rated: Integers, rng: Generator
+) -> tuple[list[Floats], dict[str, Variable]]:
+    """The quantiles of some raters' accuracies and differences, and if wanted their draws."""
+    prior = _PSEUDO_COUNT * typical.clip(1e-3, 1 - 1e-3)
+    accuracy = rng.beta(right + prior, rated - right + _PSEUDO_COUNT - prior)
+    kept = {"accuracy": _one_chain(accuracy, "rater")} if keep else {}
+    return [_quantiles(accuracy), _quantiles(accuracy - typical)], kept
 
 
 def _summing_to_one(quantiles: Floats) -> Estimate:
@@ -128,12 +145,16 @@ def _summing_to_one(quantiles: Floats) -> Estimate:
 
 def _confusions(counts: np.ndarray, rng: Generator) -> tuple[Estimate, dict[str, Variable]]:
     """Each row is Dirichlet, with one more rating that is spread as the rater's answers are."""
-    classes, found, kept = counts.shape[1], [], []
-    for own in np.array_split(counts, min(counts[..., 0].size // _ROWS_AT_ONCE + 1, len(counts))):
-        habit = own.sum(axis=1, keepdims=True) + 1 / classes
+
+    def draw(own: Codes, rng: Generator) -> tuple[Floats, Floats | None]:
+        habit = own.sum(axis=1, keepdims=True) + 1 / own.shape[1]
         rows = rng.standard_gamma(own + habit / habit.sum(axis=2, keepdims=True)) + 1e-300
-        found.append(_quantiles(rows := rows / rows.sum(axis=2, keepdims=True)))
-        kept += [rows] * (counts.size <= MOST_DRAWN)
+        rows /= rows.sum(axis=2, keepdims=True)
+        return _quantiles(rows), rows if counts.size <= MOST_DRAWN else None
+
+    chunks = min(counts[..., 0].size // _ROWS_AT_ONCE + 1, len(counts))
+    found, rows = unzip(map_partitions(draw, np.array_split(counts, chunks), _streams(rng, chunks)))
+    kept = [each for each in rows if each is not None]
     draws = {"confusion": _one_chain(np.concatenate(kept), *CONFUSION_AXES)} if kept else {}
     return _summing_to_one(np.concatenate(found, axis=1)), draws
 
@@ -170,58 +191,54 @@ def _draw_partition(
     else:
         labels = LabelProbabilities.of(probabilities, popularity)
         best = labels.classes[:, 0]
-    wrong, settled = column != best[:, None], labels.probabilities[:, 0] >= SETTLED
-    counts = np.zeros((classes + 1, DRAWS))  # the last row is for a class that is no candidate
-    _count_classes(truths := _Truths(column, candidates), counts)
-    errors = np.array([wrong[settled].sum(axis=0), wrong[~settled].sum(axis=0)])
-    return truths, (labels, (counts[:-1] + counts[-1] / classes, errors))
+    settled = labels.probabilities[:, 0] >= SETTLED
+    every, none = np.arange(items, dtype=np.int32), np.zeros(items, np.int32)
+    right = np.zeros((2, 1, 1, DRAWS), np.int32)
+    rows = RatingColumns(every, (~settled).astype(np.int32), np.ascontiguousarray(best))
+    count_answers(right, rows, column, loop=answers.compiled)
+    errors = np.bincount(~settled, minlength=2)[:, None] - right[:, 0, 0]
+    if candidates.shape[1]:
+        from dicast.models.auto.loops import count_candidates
+
+        count_candidates(column, candidates, counts := np.zeros((classes + 1, DRAWS)))
+        sizes = counts[:-1] + counts[-1] / classes
+    else:
+        by_class = np.zeros((1, classes, 1, DRAWS), np.int32)
+        count_answers(by_class, RatingColumns(every, none, none), column, loop=answers.compiled)
+        sizes = by_class[0, :, 0].astype(np.float64)
+    return _Truths(column, candidates), (labels, (sizes, errors))
 
 
-@compiled
-def _count_classes(truths: _Truths, counts: Floats) -> None:
-    for item in range(len(truths.column)):
-        for draw in range(counts.shape[1]):
-            label = np.int64(truths.column[item, draw])
-            if truths.candidates.shape[1]:
-                label = np.int64(truths.candidates[item, label] if label < FEW else len(counts) - 1)
-            counts[label, draw] += 1
+def _count_partition(large: bool, counts: Codes, partition: Ratings, truths: _Truths) -> None:
+    rows, sparse = partition.by_rating, bool(truths.candidates.shape[1])
+    if sparse:
+        column = columns_of(truths.candidates, rows.item, rows.answer)
+        rows = replace(rows, answer=np.where(column == FEW, np.int32(UNKNOWN), column))
+    count_answers(counts, rows, truths.column, loop=large or sparse)
 
 
-def _count(
-    ratings: PartitionedRatings, truths: Sequence[_Truths], shape: tuple[int, int, int]
-) -> np.ndarray:
-    """Rater x true class x answer x draw; if those two axes have one entry, the right answers."""
-    batch = max(_COUNTS_AT_ONCE // (int(np.prod(shape)) * len(truths)), 1)
-    counts = np.empty((*shape, DRAWS), np.int32)
-    for first in range(0, DRAWS, batch):
-        work = partial(_count_partition, (*shape, min(batch, DRAWS - first)), first)
-        found = reduce_partitions(map_partitions(work, ratings.partitions, truths))
-        counts[..., first : first + batch] = found
-    return counts
+def count_answers(counts: Codes, rows: RatingColumns, truth: np.ndarray, *, loop: bool) -> None:
+    """Add to `counts`, rater x true class x answer x draw. `truth` is item x draw.
 
+    If the two middle axes have one entry, the right answers are counted.
+    """
+    _, classes, answers, draws = counts.shape
+    if counts.nbytes > _CACHE_BYTES:  # so that each rater's counts are fetched once
+        short = rows.rater.astype(np.min_scalar_type(len(counts)))
+        order = np.argsort(short, kind="stable")
+        rows = RatingColumns(rows.item[order], rows.rater[order], rows.answer[order])
+    if loop:
+        from dicast.models.auto import loops
 
-def _count_partition(
-    shape: tuple[int, ...], first: int, partition: Ratings, truths: _Truths
-) -> Codes:
-    counts, answer = np.zeros(shape, np.int32), partition.answer
-    if shape[1] == 1:
-        answer = columns_of(truths.candidates, partition.item, answer)
-        answer = np.where(
-            (answer == FEW) & bool(truths.candidates.shape[1]), np.int32(UNKNOWN), answer
-        )
-    count_answers(partition.item, partition.rater, answer, truths.column, first, counts)
-    return counts
-
-
-@compiled
-def count_answers(
-    item: Codes, rater: Codes, answer: Codes, truth: np.ndarray, first: int, counts: Codes
-) -> None:
-    for row in range(len(item)):
-        own, given, drawn = rater[row], answer[row], truth[item[row], first:]
-        if counts.shape[1] == 1:
-            for draw in range(counts.shape[3]):
-                counts[own, 0, 0, draw] += drawn[draw] == given
+        loops.count_answers(rows.item, rows.rater, rows.answer, truth, counts)
+        return
+    for first in range(0, len(rows), _RATINGS_AT_ONCE):
+        part = slice(first, first + _RATINGS_AT_ONCE)
+        drawn, answer = truth[rows.item[part]], rows.answer[part, None]
+        cells = rows.rater[part, None] * np.intp(classes * answers * draws) + np.arange(draws)
+        if classes == 1:
+            cells = cells[drawn == answer]
         else:
-            for draw in range(counts.shape[3]):
-                counts[own, drawn[draw], given, draw] += 1
+            cells += answer * draws
+            cells += drawn * np.intp(answers * draws)
+        np.add.at(counts.reshape(-1), cells.ravel(), np.int32(1))
