@@ -8,23 +8,40 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import dicast
 from dicast._io.options import Repeats, listed
 from dicast._utils.errors import InputError, counted, warn
 from dicast.cli import gp, numbers, options, pairs, text
 from dicast.cli.options import Effort, Format, Input, Known, OptionalInput, Where
+from dicast.cli.panels import (
+    ARGUMENTS,
+    EFFORT,
+    FITTING,
+    GOING_ON,
+    GOLD,
+    KNOWN,
+    LAYOUT,
+    MAIN,
+    MODEL,
+    OTHER,
+    OUTPUT,
+    SCORING,
+    STUDY,
+    USING,
+)
 
 app = App(
     name="dicast",
-    help="Labels, confidence and rater quality from noisy ratings.",
+    help="Labels, scores and rankings from noisy ratings. To see one fit, run: dicast demo",
     version=dicast.__version__,
+    group_arguments=ARGUMENTS,
     default_parameter=Parameter(negative=()),
 )
 
 
-def demo(*, out: Path | None = None, quiet: bool = False) -> None:
+def demo(*, out: Annotated[Path | None, MAIN] = None, quiet: Annotated[bool, MAIN] = False) -> None:
     """Combine twelve classifiers' guesses at handwritten digits, and score the result.
 
     Args:
@@ -53,19 +70,19 @@ def demo(*, out: Path | None = None, quiet: bool = False) -> None:
 
 def fit(
     *ratings: Input,
-    out: Path | None = None,
-    model: str = "auto",
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    paper: bool = False,
-    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    prior: list[str] | None = None,
-    start: Path | None = None,
-    resume: bool = False,
-    checkpoint: Path | None = None,
-    format: Format = "csv",
-    no_report: bool = False,
-    quiet: bool = False,
+    out: Annotated[Path | None, MAIN] = None,
     known: Known = options.NOTHING_KNOWN,
+    model: Annotated[str, MAIN] = "auto",
+    settings: Annotated[list[str] | None, Parameter(name="--set"), MODEL] = None,
+    paper: Annotated[bool, MODEL] = False,
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True), STUDY] = None,
+    prior: Annotated[list[str] | None, STUDY] = None,
+    start: Annotated[Path | None, GOING_ON] = None,
+    resume: Annotated[bool, GOING_ON] = False,
+    checkpoint: Annotated[Path | None, GOING_ON] = None,
+    format: Annotated[Format, OUTPUT] = "csv",
+    no_report: Annotated[bool, OUTPUT] = False,
+    quiet: Annotated[bool, OUTPUT] = False,
     layout: Where = options.DETECTED,
     effort: Effort = options.USUAL_EFFORT,
 ) -> None:
@@ -75,10 +92,10 @@ def fit(
         ratings: Long or wide tables or a labelling tool's export, as CSV, Excel, Parquet or JSON,
             or an items x raters array as .npy: files, a folder, or - for standard input.
         out: A folder for the results. Without it, the table of labels is printed.
-        model: auto, idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc, hcbcc, irt1, irt2, irt3,
-            dawid-skene, one-coin, bwa, glad, mace, mmsr, kos, wawa, zero-based-skill,
-            gold-majority or majority. With features and the jax extra also crowdlayer, idnt or
-            taidtm.
+        model: Start with auto. The others are idbcc, pooled, ibcc, dependent-bcc, ebcc, cbcc,
+            hcbcc, irt1, irt2, irt3, dawid-skene, one-coin, bwa, glad, mace, mmsr, kos, wawa,
+            zero-based-skill, gold-majority and majority, and with features and the jax extra
+            crowdlayer, idnt and taidtm.
         settings: A setting of the model, as NAME=VALUE. May be given several times.
         paper: Start from the settings of the idBCC paper instead of the defaults.
         positive: The class to be found, for each rater's sensitivity, specificity and so on.
@@ -114,11 +131,11 @@ def predict(
     stored: Annotated[Path, Parameter(name="DIR")],
     /,
     *ratings: Input,
-    out: Path,
-    features: OptionalInput = None,
-    repeats: Repeats | None = None,
-    format: Format = "csv",
-    quiet: bool = False,
+    out: Annotated[Path, MAIN],
+    features: Annotated[OptionalInput, MAIN] = None,
+    repeats: Annotated[Repeats | None, KNOWN] = None,
+    format: Annotated[Format, OUTPUT] = "csv",
+    quiet: Annotated[bool, OUTPUT] = False,
     layout: Where = options.DETECTED,
 ) -> None:
     """Label new items with a stored fit.
@@ -153,16 +170,16 @@ def plan_next(
     stored: Annotated[Path, Parameter(name="DIR")],
     /,
     *,
-    count: int = 100,
-    raters: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    per_rater: int | None = None,
-    random_gold: int | None = None,
-    disputed: int = 10,
-    leader_gold: int | None = None,
-    show: Literal["ratings", "random-gold", "disputed", "leader-gold"] = "ratings",
-    out: Path | None = None,
-    seed: int = 0,
-    quiet: bool = False,
+    count: Annotated[int, MAIN] = 100,
+    raters: Annotated[str | None, Parameter(allow_leading_hyphen=True), MAIN] = None,
+    per_rater: Annotated[int | None, MAIN] = None,
+    random_gold: Annotated[int | None, GOLD] = None,
+    disputed: Annotated[int, GOLD] = 10,
+    leader_gold: Annotated[int | None, GOLD] = None,
+    show: Annotated[Literal["ratings", "random-gold", "disputed", "leader-gold"], MAIN] = "ratings",
+    out: Annotated[Path | None, MAIN] = None,
+    seed: Annotated[int, EFFORT] = 0,
+    quiet: Annotated[bool, OUTPUT] = False,
 ) -> None:
     """Say which items to have rated next and by whom, and which to give a gold label.
 
@@ -220,11 +237,11 @@ def abstain(
     stored: Annotated[Path, Parameter(name="DIR")],
     /,
     *,
-    accuracy: float,
-    truth: OptionalInput = None,
-    encoding: str | None = None,
-    out: Path | None = None,
-    format: Format = "csv",
+    accuracy: Annotated[float, MAIN],
+    truth: Annotated[OptionalInput, MAIN] = None,
+    encoding: Annotated[str | None, LAYOUT] = None,
+    out: Annotated[Path | None, MAIN] = None,
+    format: Annotated[Format, OUTPUT] = "csv",
 ) -> None:
     """Say which labels of a stored fit to accept, and which to pass to a person.
 
@@ -259,11 +276,13 @@ def check(
     stored: Annotated[Path, Parameter(name="DIR")],
     /,
     *,
-    class_: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
-    where: list[str] | None = None,
-    at_least: float | None = None,
-    at_most: float | None = None,
-    better_than: list[str] | None = None,
+    class_: Annotated[
+        str | None, Parameter(name="--class", allow_leading_hyphen=True), MAIN
+    ] = None,
+    where: Annotated[list[str] | None, MAIN] = None,
+    at_least: Annotated[float | None, MAIN] = None,
+    at_most: Annotated[float | None, MAIN] = None,
+    better_than: Annotated[list[str] | None, MAIN] = None,
 ) -> bool:
     """Gate on a stored fit: exit with 0 if the 90% interval bears a claim out, and else with 3.
 
@@ -289,12 +308,12 @@ def check(
 
 def compare(
     *ratings: Input,
-    truth: OptionalInput = None,
-    models: str | None = None,
-    by: Literal["accuracy", "log-loss", "calibration-error"] | None = None,
-    folds: int = 5,
-    out: Path | None = None,
-    quiet: bool = False,
+    truth: Annotated[OptionalInput, MAIN] = None,
+    models: Annotated[str | None, MAIN] = None,
+    by: Annotated[Literal["accuracy", "log-loss", "calibration-error"] | None, SCORING] = None,
+    folds: Annotated[int, SCORING] = 5,
+    out: Annotated[Path | None, OUTPUT] = None,
+    quiet: Annotated[bool, OUTPUT] = False,
     known: Known = options.NOTHING_KNOWN,
     layout: Where = options.DETECTED,
     effort: Effort = options.USUAL_EFFORT,
@@ -329,16 +348,16 @@ def simulate(
     model: str,
     /,
     *,
-    items: int,
-    raters: int,
-    classes: int,
-    per_item: int,
-    out: Path,
-    accuracy: float = 0.75,
-    latent_features: int = 2,
-    strength: float = 2.0,
-    seed: int = 0,
-    quiet: bool = False,
+    items: Annotated[int, MAIN],
+    raters: Annotated[int, MAIN],
+    classes: Annotated[int, MAIN],
+    per_item: Annotated[int, MAIN],
+    out: Annotated[Path, MAIN],
+    accuracy: Annotated[float, MODEL] = 0.75,
+    latent_features: Annotated[int, MODEL] = 2,
+    strength: Annotated[float, MODEL] = 2.0,
+    seed: Annotated[int, EFFORT] = 0,
+    quiet: Annotated[bool, OUTPUT] = False,
 ) -> None:
     """Generate ratings whose truth is known.
 
@@ -367,18 +386,14 @@ def simulate(
         print(f"Wrote {counted(len(made.ratings), 'rating')} and their truth to {out}")
 
 
-_COMMANDS: list[Any] = [
-    demo,
-    fit,
-    numbers.score,
-    pairs.rank,
-    check,
-    predict,
-    plan_next,
-    abstain,
-    compare,
-    simulate,
+_COMMANDS: list[tuple[Group, list[Any]]] = [
+    (FITTING, [fit, numbers.score, pairs.rank]),
+    (USING, [check, predict, plan_next, abstain]),
+    (OTHER, [demo, compare, simulate]),
 ]
-for place, command in enumerate(_COMMANDS):
-    app.command(command, name=command.__name__.removeprefix("plan_"), sort_key=place)
+for panel, commands in _COMMANDS:
+    for place, command in enumerate(commands):
+        name = command.__name__.removeprefix("plan_")
+        app.command(command, name=name, group=panel, sort_key=place)
 app.command(gp.app, name="gp")
+app["--help"].group = app["--version"].group = OTHER

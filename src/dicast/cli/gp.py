@@ -14,12 +14,26 @@ import dicast
 from dicast._io.options import listed
 from dicast._utils.errors import InputError
 from dicast.cli.options import Input
+from dicast.cli.panels import (
+    ARGUMENTS,
+    EFFORT,
+    LAYOUT,
+    MAIN,
+    MODEL,
+    OTHER,
+    OUTPUT,
+)
 from dicast.cli.text import warn
 
 if TYPE_CHECKING:
     from dicast.gp._commands import Outcome
 
-app = App(help="Fully Bayesian Gaussian process models of a table.", sort_key=100)
+app = App(
+    help="Fully Bayesian Gaussian process models of a table.",
+    group=OTHER,
+    group_arguments=ARGUMENTS,
+    sort_key=100,
+)
 
 Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 _FILES, _RECORD = ("predictions.csv", "plot.png", "fit.nc"), "gp.json"
@@ -28,6 +42,7 @@ _MAX_SHOWN = 12
 
 
 @Parameter(name="*")
+@EFFORT
 @dataclass(frozen=True, kw_only=True)
 class Common:
     """What all these commands take.
@@ -46,17 +61,17 @@ class Common:
         quiet: Show no progress and no summary. Warnings still appear.
     """
 
-    out: Path | None = None
-    columns: str | None = None
-    encoding: str | None = None
-    evidence: bool = False
+    out: Annotated[Path | None, MAIN] = None
+    columns: Annotated[str | None, MAIN] = None
+    encoding: Annotated[str | None, LAYOUT] = None
+    evidence: Annotated[bool, OUTPUT] = False
     seed: int = 0
     chains: int | None = None
     draws: int | None = None
     max_draws: int | None = None
     warmup: int | None = None
     threads: int | None = None
-    quiet: bool = False
+    quiet: Annotated[bool, OUTPUT] = False
 
     def prepare(self, *inputs: Path | None) -> dict[str, Any]:
         """Refuse a bad output folder before the work starts. Returns the estimator's settings."""
@@ -78,11 +93,11 @@ def regress(
     table: Input,
     /,
     *,
-    target: str | None = None,
-    predict: Path | None = None,
-    kernel: str = _KERNEL,
-    noise: Literal["gaussian", "student-t"] = "gaussian",
-    inducing: int | None = None,
+    target: Annotated[str | None, MAIN] = None,
+    predict: Annotated[Path | None, MAIN] = None,
+    kernel: Annotated[str, MAIN] = _KERNEL,
+    noise: Annotated[Literal["gaussian", "student-t"], MODEL] = "gaussian",
+    inducing: Annotated[int | None, MODEL] = None,
     common: Common = _DEFAULTS,
 ) -> None:
     """Predict a number from columns of numbers.
@@ -108,12 +123,12 @@ def classify(
     table: Input,
     /,
     *,
-    target: str | None = None,
-    predict: Path | None = None,
-    kernel: str = _KERNEL,
-    inducing: int | None = None,
-    costs: Numbers = None,
-    abstain: float | None = None,
+    target: Annotated[str | None, MAIN] = None,
+    predict: Annotated[Path | None, MAIN] = None,
+    kernel: Annotated[str, MAIN] = _KERNEL,
+    inducing: Annotated[int | None, MODEL] = None,
+    costs: Annotated[Numbers, MODEL] = None,
+    abstain: Annotated[float | None, MODEL] = None,
     common: Common = _DEFAULTS,
 ) -> None:
     """Predict classes from columns of numbers.
@@ -147,11 +162,11 @@ def ordinal(
     table: Input,
     /,
     *,
-    target: str | None = None,
-    classes: Numbers = None,
-    predict: Path | None = None,
-    kernel: str = _KERNEL,
-    inducing: int | None = None,
+    target: Annotated[str | None, MAIN] = None,
+    classes: Annotated[Numbers, MAIN] = None,
+    predict: Annotated[Path | None, MAIN] = None,
+    kernel: Annotated[str, MODEL] = _KERNEL,
+    inducing: Annotated[int | None, MODEL] = None,
     common: Common = _DEFAULTS,
 ) -> None:
     """Predict grades from columns of numbers.
@@ -180,9 +195,9 @@ def intensity(
     table: Input,
     /,
     *,
-    window: Numbers = None,
-    cells: int | None = None,
-    kernel: str = _KERNEL,
+    window: Annotated[Numbers, MAIN] = None,
+    cells: Annotated[int | None, MAIN] = None,
+    kernel: Annotated[str, MAIN] = _KERNEL,
     common: Common = _DEFAULTS,
 ) -> None:
     """Estimate the rate of events in time or in a plane.
@@ -203,7 +218,9 @@ def intensity(
 
 
 @app.command(sort_key=3)
-def volatility(table: Input, /, *, test: int = 0, common: Common = _DEFAULTS) -> None:
+def volatility(
+    table: Input, /, *, test: Annotated[int, MAIN] = 0, common: Common = _DEFAULTS
+) -> None:
     """Estimate and forecast the volatility of returns.
 
     Args:

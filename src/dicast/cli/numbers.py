@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import dicast
 from dicast._io.options import Repeats, listed
@@ -11,6 +11,12 @@ from dicast._utils.percent import number
 from dicast.cli import options
 from dicast.cli.boards import describe_standings, wrap
 from dicast.cli.options import Columns, Format, Input, OptionalInput, Where
+from dicast.cli.panels import (
+    EFFORT,
+    KNOWN,
+    MAIN,
+    OUTPUT,
+)
 
 if TYPE_CHECKING:
     from dicast._data.report import ScoreReport
@@ -18,16 +24,16 @@ if TYPE_CHECKING:
 
 def score(
     *ratings: Input,
-    out: Path | None = None,
-    gold: OptionalInput = None,
-    group: Columns = None,
-    item_table: OptionalInput = None,
-    family: list[str] | None = None,
-    repeats: Repeats | None = None,
-    seed: int = 0,
-    format: Format = "csv",
-    no_report: bool = False,
-    quiet: bool = False,
+    out: Annotated[Path | None, MAIN] = None,
+    gold: Annotated[OptionalInput, MAIN] = None,
+    group: Annotated[Columns, MAIN] = None,
+    item_table: Annotated[OptionalInput, MAIN] = None,
+    family: Annotated[list[str] | None, KNOWN] = None,
+    repeats: Annotated[Repeats | None, KNOWN] = None,
+    seed: Annotated[int, EFFORT] = 0,
+    format: Annotated[Format, OUTPUT] = "csv",
+    no_report: Annotated[bool, OUTPUT] = False,
+    quiet: Annotated[bool, OUTPUT] = False,
     layout: Where = options.DETECTED,
 ) -> None:
     """Infer each item's score from answers that are numbers, and each rater's offset and noise.

@@ -12,6 +12,12 @@ from cyclopts import Parameter
 
 from dicast._io.options import Layout, Repeats, listed
 from dicast._utils.errors import InputError, warn
+from dicast.cli.panels import (
+    EFFORT,
+    KNOWN,
+    LAYOUT,
+    MAIN,
+)
 
 if TYPE_CHECKING:
     from dicast._api.base_result import BaseResult
@@ -20,9 +26,7 @@ if TYPE_CHECKING:
     from dicast._engine.run import Run
 
 Format = Literal["csv", "parquet", "xlsx"]
-Where = Annotated[
-    Layout, Parameter(name="*", group="Layout of the input", allow_leading_hyphen=True)
-]
+Where = Annotated[Layout, Parameter(name="*", allow_leading_hyphen=True), LAYOUT]
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 OptionalInput = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 """These may be `-`, for standard input."""
@@ -30,7 +34,8 @@ Columns = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 DETECTED = Layout()
 
 
-@Parameter(name="*", group="What else is known")
+@Parameter(name="*")
+@KNOWN
 @dataclass(frozen=True, kw_only=True)
 class Known:
     """What a fit is given beside the ratings.
@@ -49,10 +54,10 @@ class Known:
             different answer once, with a warning.
     """
 
-    gold: OptionalInput = None
+    gold: Annotated[OptionalInput, MAIN] = None
     selected_gold: OptionalInput = None
-    features: OptionalInput = None
-    group: Columns = None
+    features: Annotated[OptionalInput, MAIN] = None
+    group: Annotated[Columns, MAIN] = None
     item_table: OptionalInput = None
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     ordinal: bool = False
@@ -74,7 +79,8 @@ class Known:
         )
 
 
-@Parameter(name="*", group="Effort")
+@Parameter(name="*")
+@EFFORT
 @dataclass(frozen=True, kw_only=True)
 class Effort:
     """How a fit is run.

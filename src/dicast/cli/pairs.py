@@ -11,27 +11,33 @@ from dicast._utils.percent import number
 from dicast.cli import options
 from dicast.cli.boards import describe_board, wrap
 from dicast.cli.options import Format, Input, OptionalInput
+from dicast.cli.panels import (
+    EFFORT,
+    LAYOUT,
+    MAIN,
+    OUTPUT,
+)
 
 if TYPE_CHECKING:
     from dicast._data.report import RankReport
 
-_Name = Annotated[str | None, Parameter(group="Layout of the input", allow_leading_hyphen=True)]
-_Count = Annotated[int | None, Parameter(group="Effort")]
+_Name = Annotated[str | None, Parameter(allow_leading_hyphen=True), LAYOUT]
+_Count = Annotated[int | None, EFFORT]
 _PROBLEMS_NAMED = 5
 
 
 def rank(
     *pairs: Input,
-    out: Path | None = None,
-    gold: OptionalInput = None,
-    control: list[str] | None = None,
-    format: Format = "csv",
-    no_report: bool = False,
-    quiet: bool = False,
+    out: Annotated[Path | None, MAIN] = None,
+    gold: Annotated[OptionalInput, MAIN] = None,
+    control: Annotated[list[str] | None, MAIN] = None,
+    item: Annotated[_Name, MAIN] = None,
+    format: Annotated[Format, OUTPUT] = "csv",
+    no_report: Annotated[bool, OUTPUT] = False,
+    quiet: Annotated[bool, OUTPUT] = False,
     left: _Name = None,
     right: _Name = None,
     label: _Name = None,
-    item: _Name = None,
     rater: _Name = None,
     question: _Name = None,
     sheet: _Name = None,
@@ -39,7 +45,7 @@ def rank(
     header: _Name = None,
     gold_label: _Name = None,
     encoding: _Name = None,
-    seed: Annotated[int, Parameter(group="Effort")] = 0,
+    seed: Annotated[int, EFFORT] = 0,
     chains: _Count = None,
     sweeps: _Count = None,
     threads: _Count = None,
