@@ -148,6 +148,18 @@ def test_the_readme_lists_every_page():
     assert set(others) - {path for path, _ in manual.links(readme)} == set()
 
 
+def test_the_sites_navigation_has_every_page_once():
+    navigation = manual.read(manual.ROOT / "mkdocs.yml").split("\nnav:\n")[1]
+    listed = re.findall(r"(?<=[ \[])[\w-]+\.md", navigation)
+    assert sorted(listed) == sorted(["index.md", *(page.name for page in manual.PAGES[1:])])
+
+
+def test_the_pages_that_the_source_names_exist():
+    sources = (manual.ROOT / "src").rglob("*.py")
+    named = {name for path in sources for name in re.findall(r"docs/\S+?\.md", manual.read(path))}
+    assert {name for name in named if not (manual.ROOT / name).is_file()} == set()
+
+
 def named_in(text):
     """The words that stand as code in `text`."""
     return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", text))))
