@@ -1,7 +1,7 @@
 """Chooses which ratings to ask for next, by the expected fall in each item's Brier score.
 
 `Gains` values one more rating, `CandidatePool` says who may be asked for which item, and `choose`
-picks from the pool greedily. docs/next.md explains the method.
+picks from the pool greedily. docs/next-method.md explains the method.
 
 References:
     Minoux (1978). Accelerated greedy algorithms for maximizing submodular set functions.

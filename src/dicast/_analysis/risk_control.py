@@ -1,7 +1,7 @@
 """Chooses a threshold of confidence whose accuracy a random sample of gold bears out.
 
 A few thresholds are fixed without a look at which labels are right. Each gets an exact test, and
-they share the risk of a broken promise equally (Bonferroni). docs/abstain.md explains the method.
+they share the risk of a broken promise equally (Bonferroni). See docs/abstain-method.md.
 
 References:
     Angelopoulos, Bates, Candès, Jordan and Lei (2021). Learn then test: calibrating predictive

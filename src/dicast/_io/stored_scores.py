@@ -1,4 +1,4 @@
-"""A stored fit of scores. docs/scores.md describes the layout."""
+"""A stored fit of scores. docs/results.md describes the layout."""
 
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -1,7 +1,7 @@
 """MCMC samplers that tune themselves, and estimates of model evidence, for your own density.
 
 Wrap a log density in a `Target`, and pass that to `sample` or `log_evidence`. Only the names in
-`__all__` are public. docs/mcmc.md has the guide, and a map of the private modules.
+`__all__` are public. docs/mcmc.md has the guide, and docs/mcmc-method.md a map of the modules.
 """
 
 from dicast.mcmc._evidence import BayesFactor, Evidence, bayes_factor, log_evidence

@@ -82,7 +82,7 @@ def log_evidence(
         target: Its log density must keep all its constants.
         method: bridge; tempering, from a wide fit to the posterior; prior-tempering, which is
             slower but finds separate modes; or laplace, which is quick and approximate.
-            docs/mcmc.md cites their papers.
+            docs/mcmc-method.md cites their papers.
         samples: Draws from this target for bridge or tempering, which otherwise run NUTS.
         draws: The effort, as the total number of draws or particles.
         seed, threads, progress: As for `sample`.

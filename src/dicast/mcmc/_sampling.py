@@ -39,9 +39,9 @@ def sample(
 
     Args:
         target: The density.
-        method: random-walk, mala, hmc, nuts, mmala, simplified-mmala or rmhmc; docs/mcmc.md cites
-            their papers. The default is nuts, or random-walk if nuts diverges on a logistic
-            regression and the random walk does better.
+        method: random-walk, mala, hmc, nuts, mmala, simplified-mmala or rmhmc;
+            docs/mcmc-method.md cites their papers. The default is nuts, or random-walk if nuts
+            diverges on a logistic regression and the random walk does better.
         seed: The same seed gives the same draws, on any number of threads.
         chains, draws, warmup: How many chains, and how many draws each keeps and first discards.
         thin: Transitions for each draw. By default one for the Hamiltonian samplers, and for the

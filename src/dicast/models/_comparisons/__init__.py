@@ -1,1 +1,1 @@
-"""The model of pairwise comparisons. docs/ranking.md states it as equations."""
+"""The model of pairwise comparisons. docs/ranking-method.md states it as equations."""

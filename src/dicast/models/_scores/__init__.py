@@ -1,1 +1,1 @@
-"""The model of answers that are numbers. docs/scores.md states it as equations."""
+"""The model of answers that are numbers. docs/scores-method.md states it as equations."""

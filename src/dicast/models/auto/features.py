@@ -2,7 +2,7 @@
 
 A Gaussian process learns to predict the class that an item's raters perceive. The true class has
 the probabilities softmax(sharpness * log prediction + bias), and all raters perceive it through one
-shared confusion matrix. docs/features.md explains it.
+shared confusion matrix. docs/features-method.md explains it.
 """
 
 from collections.abc import Mapping

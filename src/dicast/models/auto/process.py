@@ -1,6 +1,6 @@
 """Fits the Gaussian process over the items' features, and the raters again beside it.
 
-The process learns to predict the class that an item's raters perceive. See docs/features.md.
+The process learns the class that an item's raters perceive. See docs/features-method.md.
 """
 
 from dataclasses import replace
