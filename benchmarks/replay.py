@@ -11,23 +11,37 @@ import argparse
 import time
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from common import print_table, read_ratings, short
-from scipy.special import entr
 
-from dicast._analysis.acquisition import CandidatePool, Gains, brier_risk, choose
+from dicast._analysis.acquisition import CandidatePool, Gains, choose
 from dicast._analysis.scores import score
+from dicast._analysis.signals import Brier
 from dicast._api.decisions import rater_map_of
 from dicast._engine.run import Run
 from dicast._io.coding.gold import read_truth
 from dicast.models import Auto
 
-MEASURES = {
-    "quadratic": brier_risk,
-    "information": lambda probabilities: entr(probabilities).sum(axis=-1),
-    "accuracy": lambda probabilities: 1 - probabilities.max(axis=-1),
-}
+
+class Information(NamedTuple):
+    def risk(self, probabilities):
+        entropy = 0.0
+        for probability in probabilities:
+            entropy -= probability * np.log(np.maximum(probability, 1e-300))
+        return entropy
+
+
+class Accuracy(NamedTuple):
+    def risk(self, probabilities):
+        highest = 0.0
+        for probability in probabilities:
+            highest = np.maximum(highest, probability)
+        return 1 - highest
+
+
+MEASURES = {"quadratic": Brier(), "information": Information(), "accuracy": Accuracy()}
 LEVELS = (0.5, 0.75, 0.9)  # of the way from the starting accuracy to that with all ratings
 ADDED = (0.25, 0.5, 1, 1.5, 2, 3, 4.5, 7, 10, 15, 22)  # ratings an item, after each batch
 RESAMPLES = 1000
