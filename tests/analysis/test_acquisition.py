@@ -2,15 +2,17 @@
 
 import tracemalloc
 from collections import Counter
-from itertools import product
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from dicast._analysis import acquisition
+from dicast._analysis import acquisition, forecast
 from dicast._analysis.acquisition import CandidatePool, Forecast, Gains, gain
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import Ratings
+from dicast._data.sharded import ShardedRatings
 from dicast.models.auto.screening import RaterMap
 
 
@@ -85,6 +87,56 @@ def test_a_short_perfect_record_counts_for_less_than_a_long_good_one():
     good, poor, lucky, unseen = np.trace(forecast.confusion, axis1=1, axis2=2) / 2
     assert good > lucky > unseen > poor
     assert unseen == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize("classes", [3, 60])
+def test_shards_and_batches_of_raters_give_the_forecast_of_the_whole(classes, monkeypatch):
+    ratings, labels = crowd(300, 11, classes)
+    whole, edges = Forecast.of(ratings, labels), [0, 1, 120, 300]
+    shards = [ratings.partition(*ends).by_rating for ends in pairwise(edges)]
+    sharded = ratings.convert(ShardedRatings, shards=shards, shard_edges=edges)
+    monkeypatch.setattr(forecast, "_BATCH_ENTRIES", 4 * classes**2)
+    found = Forecast.of_partitions(sharded, labels.split_items(edges))
+    np.testing.assert_allclose(found.accuracy, whole.accuracy)
+    if classes > 50:
+        assert found.confusion is whole.confusion is None
+    else:
+        np.testing.assert_allclose(found.confusion, whole.confusion)
+
+
+def test_a_part_of_the_items_gets_the_plan_of_the_whole_from_its_forecast_and_counts():
+    ratings, labels = crowd(200, 40, 3)
+    labels.probabilities[100:] = [1, 0, 0]  # so that nothing is to be gained there
+    gains, part = Gains(ratings, labels), ratings.take_items(np.arange(100))
+    whole = choose(ratings, gains, pool_of(ratings, gains), 100, None)
+    gains = Gains(part, labels.split_items([0, 100])[0], forecast=gains.forecast)
+    rng = np.random.default_rng(0)
+    found = acquisition.choose(part, gains, pool_of(part, gains), 100, None, rng, ratings.per_rater)
+    np.testing.assert_array_equal(found, whole)
+
+
+class Mistakes(NamedTuple):
+    """The measure for two classes that counts wrong labels."""
+
+    def risk(self, probabilities):
+        return np.minimum(probabilities[0], probabilities[1])
+
+
+def test_another_measure_takes_the_place_of_the_brier_score(independent):
+    ratings, labels = crowd(50, 5, 2)
+    gains = Gains(ratings, labels, Mistakes())
+    joint = labels.dense(2)[:, :, None] * gains.forecast.confusion[0]
+    exact = labels.probabilities[:, 1] - joint.min(axis=1).sum(axis=1)
+    signals = gains.signals(np.arange(50), np.zeros((50, 1), np.int64))[:, 0]
+    assert exact.max() > 0.1
+    np.testing.assert_allclose(gain(gains.risk, 0, signals), exact, atol=1e-9)
+
+
+def test_where_mistakes_are_even_a_more_accurate_rater_always_has_the_higher_signal():
+    ratings, labels = crowd(200, 30, 60)
+    gains = Gains(ratings, labels)
+    raters = np.tile(pool_of(ratings, gains).raters, (200, 1))
+    assert (np.diff(gains.signals(np.arange(200), raters)) <= 1e-12).all()
 
 
 def test_an_item_that_many_left_in_doubt_is_worth_less_than_one_that_few_did():

@@ -59,31 +59,33 @@ def gain(risk: float, before: float, signal: float) -> float:
 
 def scratch_for(beliefs: Beliefs) -> Floats:
     """The work array of `signal_of`."""
-    return np.empty((2, beliefs.probabilities.shape[1]))
+    side = beliefs.probabilities.shape[1]
+    return np.empty((side, side))
 
 
 @inner
-def signal_of(beliefs: Beliefs, item: int, rater: int, scratch: Floats) -> float:
+def signal_of(beliefs: Beliefs, item: int, rater: int, joint: Floats) -> float:
     """The signal of `rater` on `item`. A code past the forecast's stands for an unseen rater."""
     top, prior, row = beliefs.top[item], beliefs.probabilities[item], len(beliefs.accuracy) - 1
     row, known = rater if rater < row else row, top.size if len(beliefs.confusion) else 0
-    accuracy = beliefs.accuracy[row]
+    accuracy, last = beliefs.accuracy[row], np.uint32(prior.size - 1)
     mistake = (1.0 - accuracy) / (beliefs.classes - 1)
-    posterior, unspent = scratch[0], scratch[1]  # the last answer has what the others leave
-    for true in range(prior.size):
-        unspent[true] = 1.0
+    for true in range(prior.size):  # `joint` is answer x true class
+        unspent, share = 1.0, prior[true]  # the last answer has what the others leave
+        if true < known:
+            chances = beliefs.confusion[np.uint64(row), np.uint32(top[true])]
+            for answer in range(last):
+                chance = chances[np.uint32(top[answer])]
+                joint[answer, true], unspent = chance * share, unspent - chance
+        else:
+            for answer in range(last):
+                chance = accuracy if true == answer else mistake
+                joint[answer, true], unspent = chance * share, unspent - chance
+        joint[last, true] = unspent * share if unspent > 0.0 else 0.0
     left = 0.0
     for answer in range(prior.size):
-        total = 0.0
+        posterior, total = joint[answer], 0.0
         for true in range(prior.size):
-            if answer == prior.size - 1:
-                chance = unspent[true] if unspent[true] > 0.0 else 0.0
-            elif true < known:
-                chance = beliefs.confusion[row, np.uint32(top[true]), np.uint32(top[answer])]
-            else:
-                chance = accuracy if true == answer else mistake
-            unspent[true] -= chance
-            posterior[true] = chance * prior[true]
             total += posterior[true]
         scale = 1.0 / (total if total > _TINY else _TINY)
         for true in range(prior.size):
