@@ -39,7 +39,7 @@ def _environment() -> "Environment":
     root = cache_root()
     environment = Environment(
         loader=PackageLoader("dicast", "_report"),
-        bytecode_cache=root and FileSystemBytecodeCache(str(root)),
+        bytecode_cache=FileSystemBytecodeCache(str(root)) if root else None,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -184,7 +184,7 @@ def _exp(x: float) -> float:
     even = ((((c[0] * square + c[2]) * square + c[4]) * square + c[6]) * square + c[8]) * square
     odd = (((c[1] * square + c[3]) * square + c[5]) * square + c[7]) * square + c[9]
     power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return (even + odd * rest + 1.0) * power  # type: ignore[no-any-return]
+    return (even + odd * rest + 1.0) * power
 
 
 @compiled

@@ -87,4 +87,5 @@ def _count(
     row, rank = np.nonzero(labels.probabilities[partition.item[rows]] > _NEGLIGIBLE)
     at = partition.item[rows][row], rank
     cells = (index * classes + partition.answer[rows])[row] * classes + labels.classes[at]
-    return summed_by_key(cells, labels.probabilities[at])
+    occurring, counts = summed_by_key(cells, labels.probabilities[at])
+    return occurring, counts

@@ -118,7 +118,8 @@ def _quantiles(draws: np.ndarray) -> Floats:
     """
     ordered, places = np.sort(draws), (draws.shape[-1] - 1) * np.array((0.5, *INTERVAL))
     below, above = (ordered[..., places.astype(int) + step].astype(float) for step in (0, 1))
-    return np.moveaxis(below + places % 1 * (above - below), -1, 0)
+    between: Floats = below + places % 1 * (above - below)
+    return np.moveaxis(between, -1, 0)
 
 
 def _streams(rng: Generator, count: int) -> list[Generator]:
