@@ -34,7 +34,7 @@ def assert_identical(one, other):
     assert one.summary == other.summary
     assert one.labels.equals(other.labels)
     assert one.raters.equals(other.raters)
-    first, second = (serialize(result._fit.posterior).arrays for result in (one, other))
+    first, second = (serialize(result._with_items.posterior).arrays for result in (one, other))
     for ours, theirs in zip(first, second, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 

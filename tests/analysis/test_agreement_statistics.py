@@ -30,7 +30,7 @@ def test_only_the_raters_who_share_mistakes_are_named():
     wrong = rng.random((400, 12)) < 0.2
     wrong[:200, 7] = wrong[:200, 3]
     ratings = fit_quietly(wrong.astype(int), model="majority")._fit.ratings
-    counts = count_shared_errors(ratings, np.zeros(400, np.int32))
+    counts = count_shared_errors(ratings, ratings.split_items(np.zeros(400, np.int32)))
     errors = SharedErrors(counts)
     ((first, second),) = errors.significant_pairs
     assert {ratings.raters[counts.raters[each]] for each in (first, second)} == {3, 7}

@@ -40,7 +40,8 @@ def no_drawing(monkeypatch):
 
 def test_all_results_are_those_of_a_local_fit(fitted, simulated, tmp_path):
     ratings = fitted._fit.ratings
-    gold = np.where(np.arange(len(ratings.items)) % 25, -1, fitted._findings.label).astype(np.int32)
+    label = fitted._fit.posterior.labels.classes[:, 0]
+    gold = np.where(np.arange(len(ratings.items)) % 25, -1, label).astype(np.int32)
     local = dicast.Result(fitted._fit._replace(ratings=ratings.with_item_columns(gold=gold)))
     found = reopened(sharded(local), tmp_path)
     assert len(found._fit.ratings.kept_rows) < len(ratings) / 2
@@ -49,7 +50,7 @@ def test_all_results_are_those_of_a_local_fit(fitted, simulated, tmp_path):
     assert found.summary == local.summary | {
         "krippendorff_alpha": pytest.approx(local.summary["krippendorff_alpha"])
     }
-    assert len(local._findings.digest.overturned) > 0
+    assert local._findings.digest.labels.overturned[0] > 0
     assert found.report() == local.report()
     splits = [each.abstain(0.99, truth=simulated.truth) for each in (found, local)]
     assert splits[0][2:] == splits[1][2:]

@@ -9,6 +9,7 @@ import dicast
 from dicast._analysis.digest import gives_one_answer
 from dicast._analysis.verdict import wrong_labels
 from dicast._data.findings import FlaggedRater, GoldForecast, Interval, ModelFindings
+from dicast._data.label_summary import wrong_cumulants
 from dicast._data.posterior import Convergence, Estimate, GoldCheck
 from dicast._engine import diagnostics
 from dicast._utils.percent import percent, percent_range, points
@@ -51,9 +52,10 @@ def test_items_are_counted_and_overturned_votes_found():
     )
     differing = np.flatnonzero(labels["label"].to_numpy() != (answers.sum(axis=1) > 2))
     assert len(differing) > 5
-    assert (
-        sorted(found.ratings.items[code] for code in found.digest.overturned) == differing.tolist()
-    )
+    summary = found.digest.labels
+    assert summary.overturned.tolist() == [len(differing)]
+    listed = sorted(found.ratings.items[code] for code in summary.surest_overturned.item)
+    assert listed == differing.tolist()
 
 
 @pytest.mark.parametrize(
@@ -148,8 +150,8 @@ def test_a_useful_rule_is_no_problem_and_a_useless_one_is_named_for_its_one_answ
     assert list(found.problems) == [6]
     assert found.problems[6].startswith("always gives one answer")
     assert "1 other rater gives only one answer" in printed(result)
-    digest = found.digest.finish(np.empty(0, np.int64))
-    assert gives_one_answer(digest, found.label).tolist() == [False] * 5 + [True] * 2
+    digest = found.digest.finish(np.empty(0, np.int64), confusions=False)
+    assert gives_one_answer(digest).tolist() == [False] * 5 + [True] * 2
 
 
 def test_a_models_own_confusions_reach_the_table_and_the_page():
@@ -179,10 +181,11 @@ def test_the_range_of_wrong_labels_is_that_of_a_simulation(items, least):
     rng = np.random.default_rng(0)
     confidence = rng.uniform(least, 1, items)
     wrong = (rng.random((4000, items)) > confidence).sum(axis=1)
-    found = wrong_labels(confidence)
+    found = wrong_labels(wrong_cumulants(confidence), items)
     assert found == pytest.approx(np.quantile(wrong, [0.5, 0.05, 0.95]), abs=1)
     assert ((found.low <= wrong) & (wrong <= found.high)).mean() > 0.89
-    assert wrong_labels(confidence[:0]) == wrong_labels(np.ones(9)) == (0, 0, 0)
+    for certain in (confidence[:0], np.ones(9)):
+        assert wrong_labels(wrong_cumulants(certain), len(certain)) == (0, 0, 0)
 
 
 def test_wrong_labels_are_a_range_that_says_where_it_comes_from():

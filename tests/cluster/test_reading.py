@@ -8,9 +8,9 @@ from support import fit_quietly
 
 import dicast
 from dicast._api.inputs import Inputs
+from dicast._api.sharded_fits import read_sharded
 from dicast._data.sharded import ShardedRatings
 from dicast._distributed.connection import connected
-from dicast._distributed.sharding import read_on_workers
 from dicast._io.options import Layout
 from dicast.models import Auto
 
@@ -25,6 +25,11 @@ UNTIDY = pl.DataFrame(
 )
 
 
+@pytest.fixture(autouse=True)
+def several_buckets(monkeypatch):
+    monkeypatch.setattr("dicast._distributed.shuffle.BUCKET_SIZE", 100)
+
+
 @pytest.fixture(scope="module")
 def workers(cluster):
     with connected(cluster.address, 1) as workers:
@@ -35,14 +40,19 @@ def read_both_ways(workers, source, classes=None, repeats=None, layout=None, **k
     inputs = Inputs(source, layout or Layout(), classes, repeats, **known)
     here, there = [], []
     local = inputs.read(here.append, progress=False)
-    found = read_on_workers(inputs, Auto(), workers, there.append, has_start=False)
-    sharded = inputs.complete(*found, there.append, progress=False)
+    sharded = read_sharded(inputs, Auto(), workers, None, there.append, progress=False)
     assert isinstance(sharded.ratings, ShardedRatings)
     assert (there, sharded.description) == (here, local.description)
+    ratings = sharded.ratings.with_items_here()
     for name in ("classes", "appearance", "ordered", "edges", "per_rater", "per_class"):
-        np.testing.assert_equal(getattr(sharded.ratings, name), getattr(local.ratings, name), name)
-    for group in ("by_item", "by_rater"):
-        np.testing.assert_equal(*(vars(getattr(read.ratings, group)) for read in (sharded, local)))
+        np.testing.assert_equal(getattr(ratings, name), getattr(local.ratings, name), name)
+    assert (ratings.attributes, ratings.grouped_by) == (
+        local.ratings.attributes,
+        local.ratings.grouped_by,
+    )
+    for group in ("by_item", "by_rater"):  # only the order of the positions matters
+        ours, theirs = (vars(getattr(x, group)) | {"position": 0} for x in (ratings, local.ratings))
+        np.testing.assert_equal(ours, theirs)
     np.testing.assert_equal(list(sharded.ratings.blocks), local.ratings.blocks)
     return here
 
@@ -71,6 +81,34 @@ def test_hive_folders_and_wide_files_by_item(workers, tmp_path, monkeypatch):
     read_both_ways(workers, ["b.parquet", "a.parquet"])
 
 
+def test_groups_and_further_columns_are_read_on_the_workers(workers, tmp_path, monkeypatch):
+    in_blocks(monkeypatch)
+    rows = MADE.ratings.with_columns(
+        system=pl.when(pl.col("rater") > 0).then(pl.format("s{}", pl.col("item") % 3)),
+        question=pl.col("item") // 3,
+        comment=pl.format("by {}", "rater"),
+    )
+    read_both_ways(workers, partitioned(rows, tmp_path / "parts"), group="system")
+    torn = rows.with_columns(system=pl.col("rater") > 3)
+    inputs = Inputs(partitioned(torn, tmp_path / "torn"), group="system")
+    with pytest.raises(dicast.InputError, match=r"in two groups: its 'system' is .* at row \d+ of"):
+        read_sharded(inputs, Auto(), workers, None, print, progress=False)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pl.col("item").cast(pl.UInt64) * 2**57,
+        thorough(pl.col("item") / 4),
+        thorough(pl.col("item") > 50),
+    ],
+    ids=["past 63 bits", "fractions", "booleans"],
+)
+def test_ids_keep_their_type(ids, workers, tmp_path):
+    folder = partitioned(MADE.ratings.with_columns(ids), tmp_path / "parts")
+    read_both_ways(workers, folder, repeats="keep", layout=Layout(item="item"))
+
+
 @pytest.mark.parametrize("fault", ["undeclared", "nameless", "damaged"])
 def test_bad_files_give_the_same_errors(fault, workers, tmp_path):
     rows = UNTIDY.with_columns(
@@ -83,7 +121,7 @@ def test_bad_files_give_the_same_errors(fault, workers, tmp_path):
     with pytest.raises(dicast.InputError) as local:
         inputs.read(print, progress=False)
     with pytest.raises(dicast.InputError) as sharded:
-        read_on_workers(inputs, Auto(), workers, print, has_start=False)
+        read_sharded(inputs, Auto(), workers, None, print, progress=False)
     assert str(sharded.value) == str(local.value)
 
 
@@ -109,4 +147,4 @@ def test_times_and_tags_are_read_on_the_client(asked, workers, tmp_path):
     folder = partitioned(MADE.ratings.with_columns(week=1), tmp_path / "parts")
     inputs = Inputs(folder, Layout(**asked))
     with pytest.warns(UserWarning, match="since they have t(imes|ags)"):
-        assert read_on_workers(inputs, Auto(), workers, print, has_start=False) is None
+        assert read_sharded(inputs, Auto(), workers, None, print, progress=False) is None

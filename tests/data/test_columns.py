@@ -26,7 +26,8 @@ def ratings():
     return plain.with_item_columns(
         position=np.array([1, 2, 0]),
         selected=np.array([False, False, True]),
-        guess=np.array([[1, 0], [0.5, 0.5], [0, 1]]),
+        guess=np.array([[0, 1], [0, 1], [1, 0]], np.int32),
+        guess_probability=np.array([[1, 0], [0.5, 0.5], [1, 0]]),
         text=["A", "B", "C"],
         features=np.array([[1.0], [2.0], [3.0]]),
         gold_score=np.array([0.5, np.nan, 2.0]),
@@ -44,7 +45,7 @@ def test_taking_items_keeps_every_column(ratings):
 
 
 def test_concat_fills_in_what_one_side_lacks_and_coalesce_skips_it(ratings):
-    old = replace(ratings.by_item, guess=None)
+    old = ratings.starting_at(None).by_item
     new = replace(ItemColumns.named(["b", "z"]), gold=np.array([1, -1], np.int32))
     both = ItemColumns.concat([old, new])
     assert both.text == ["A", "B", "C", "", ""]

@@ -177,7 +177,7 @@ def test_the_page_says_what_features_gave_and_shows_items_without_ratings(monkey
     for words in ("7 columns of features", "<b>75%</b>", "1 item that nobody rated", "no ratings"):
         assert words in found.report()
     assert found.summary["krippendorff_alpha"] == 1
-    assert len(found._findings.digest.overturned) == 0
+    assert found._findings.digest.labels.overturned.tolist() == [0]
 
 
 def test_the_labels_of_a_figure_stay_inside_it(awkward):

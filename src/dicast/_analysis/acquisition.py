@@ -14,7 +14,7 @@ from dicast._analysis.greedy import LazyGreedy, Selection
 from dicast._analysis.signals import Beliefs, Brier, Measure, fill_signals, gain, scratch_for
 from dicast._data.columns import UNKNOWN
 from dicast._data.posterior import LabelProbabilities
-from dicast._data.ratings import Ratings
+from dicast._data.ratings import BaseRatings, Ratings
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.compile import compiled_for
 from dicast.models.auto.screening import IGNORED, RaterMap
@@ -67,6 +67,11 @@ class Gains:
         fill(self.beliefs, items, raters, scratch_for(self.beliefs), signals)
         return signals
 
+    def of_one_rating(self, items: Integers, rater: int) -> Floats:
+        """What each of `items` would gain if this `rater` could be asked."""
+        signal = self.signals(items, np.full((len(items), 1), rater))[:, 0]
+        return np.asarray(self.risk[items] * signal / (1 + signal))
+
 
 class CandidatePool(NamedTuple):
     """Who may be asked for which item. Codes past the fit's raters stand for unseen raters."""
@@ -78,13 +83,16 @@ class CandidatePool(NamedTuple):
     @classmethod
     def of(
         cls,
-        ratings: Ratings,
+        ratings: BaseRatings,
         rater_map: RaterMap,
         forecast: Forecast,
         available: Integers,
         rng: Generator,
     ) -> "CandidatePool":
-        """The `available` raters, but for copies, constant raters and any below chance."""
+        """The `available` raters, but for copies, constant raters and any below chance.
+
+        The ratings that exist are left out of the pool only if they are in this process.
+        """
         known = len(ratings.raters)
         source = np.arange(max(known, available.max(initial=0) + 1))
         counted = np.flatnonzero(rater_map.merged_code != IGNORED)
@@ -97,7 +105,8 @@ class CandidatePool(NamedTuple):
         accuracy = forecast.accuracy[forecast.row(raters)]
         order = np.argsort(-accuracy, kind="stable")
         raters = raters[order[accuracy[order] > 1 / len(ratings.classes)]]
-        return cls(raters, source, np.empty(0, np.int64)).without(ratings.item, ratings.rater)
+        pool = cls(raters, source, np.empty(0, np.int64))
+        return pool.without(ratings.item, ratings.rater) if isinstance(ratings, Ratings) else pool
 
     def without(self, item: np.ndarray, rater: np.ndarray) -> "CandidatePool":
         """The pool without these ratings."""
@@ -134,9 +143,7 @@ def choose(
     count = min(count, len(items) * len(pool.raters))
     if not count:
         return Selection(items[:0], items[:0], np.empty(0))
-    # The gain if the most accurate rater could be asked.
-    signal = gains.signals(items, np.full((len(items), 1), pool.raters[0]))[:, 0]
-    estimate = gains.risk[items] * signal / (1 + signal)
+    estimate = gains.of_one_rating(items, pool.raters[0])
     order = np.argsort(-estimate, kind="stable")
 
     def within(quota: Integers) -> Selection:

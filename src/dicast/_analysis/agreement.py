@@ -61,14 +61,14 @@ class SharedErrors:
         return list(zip(first[passed].tolist(), second[passed].tolist(), strict=True))
 
 
-def count_shared_errors(ratings: PartitionedRatings, label: Codes) -> PairCounts:
-    """How often each two of the busiest raters differ from the `label` on the same items."""
+def count_shared_errors(ratings: PartitionedRatings, labels: Sequence[Codes]) -> PairCounts:
+    """How often each two of the busiest raters differ from the partitions' `labels` together."""
     raters, parts = np.argsort(-ratings.per_rater, kind="stable")[:_MOST_RATERS], ratings.partitions
     while len(raters) >= 8:
         if reduce_partitions(map_partitions(partial(_pair_count, raters), parts)) <= _MOST_PAIRS:
             break
         raters = raters[: len(raters) // 2]
-    found = map_partitions(partial(_cell_counts, raters), parts, ratings.split_items(label))
+    found = map_partitions(partial(_cell_counts, raters), parts, labels)
     cells, times = reduce_partitions(found, _sum_cells)
     counts = np.zeros(4 * len(raters) ** 2, np.int32)
     counts[cells] = times

@@ -4,6 +4,7 @@ A fit that has its ratings computes each one when it is first needed. A sharded 
 all while the ratings are still on the cluster, and keeps them as a `RatingsDigest`.
 """
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,13 +13,17 @@ from dicast._analysis.agreement import count_shared_errors
 from dicast._analysis.coefficients import coefficients
 from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
+from dicast._data.label_summary import LabelSummary
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._data.sharded import ConfusionCounts, PairCounts, RatingsDigest
+from dicast._data.sharded_column import split_rows
 from dicast._utils.arrays import Codes, Flags, Floats, Integers
 from dicast._utils.partitions import map_partitions, reduce_partitions, using_threads
 from dicast.models._base.rater_statistics import Confusions, vote_counts
 from dicast.models._fitting import nothing_to_compare
+
+_NO_CONFUSIONS = ConfusionCounts(*np.empty((3, 0), np.int64), *np.empty((3, 0)))
 
 
 class LazyDigest:
@@ -28,7 +33,6 @@ class LazyDigest:
         self, ratings: PartitionedRatings, labels: LabelProbabilities, threads: int = 1
     ) -> None:
         self._ratings, self._labels, self._threads = ratings, labels, threads
-        self._label = np.ascontiguousarray(labels.classes[:, 0])
 
     @cached_property
     def uninformative(self) -> str | None:
@@ -47,7 +51,7 @@ class LazyDigest:
     @cached_property
     def pairs(self) -> PairCounts:
         with using_threads(self._threads):
-            return count_shared_errors(self._ratings, self._label)
+            return count_shared_errors(self._ratings, map_partitions(_likeliest, self._parts))
 
     @cached_property
     def confusions(self) -> ConfusionCounts:
@@ -55,29 +59,33 @@ class LazyDigest:
             return ConfusionCounts._make(Confusions.of(self._ratings, self._labels))
 
     @cached_property
-    def overturned(self) -> Integers:
-        labels = self._ratings.split_items(self._label)
+    def labels(self) -> LabelSummary:
+        ratings = self._ratings
+        positions = split_rows(ratings.by_item.position, ratings.edges)
         with using_threads(self._threads):
-            return np.concatenate(list(map_partitions(_outvoted, self._ratings.partitions, labels)))
+            parts = map_partitions(_summarised, ratings.partitions, self._parts, positions)
+            return reduce_partitions(parts, LabelSummary.total)
 
     @cached_property
     def chance_accuracy(self) -> Floats:
-        ratings = self._ratings
-        rated = self._label[ratings.per_item > 0]
-        shares = np.bincount(rated, minlength=len(ratings.classes)) / len(rated)
+        ratings, shares = self._ratings, self.labels.per_class / self.labels.per_class.sum()
         with using_threads(self._threads):
             right = reduce_partitions(map_partitions(partial(_guessed, shares), ratings.partitions))
         return right / np.maximum(ratings.per_rater, 1)
 
-    def finish(self, items: Integers) -> RatingsDigest:
+    @property
+    def _parts(self) -> Sequence[LabelProbabilities]:
+        return self._labels.split_items(self._ratings.edges)
+
+    def finish(self, items: Integers, *, confusions: bool) -> RatingsDigest:
         """All the statistics, and the ratings of some `items`, which are in ascending order."""
         return self._ratings.convert(
             RatingsDigest,
             rating_counts=self._ratings.counts,
             pairs=self.pairs,
             chance_accuracy=self.chance_accuracy,
-            overturned=self.overturned,
-            confusions=self.confusions,
+            labels=self.labels,
+            confusions=self.confusions if confusions else _NO_CONFUSIONS,
             uninformative=self.uninformative,
             alpha=self.alpha,
             agreement=self.agreement,
@@ -85,7 +93,7 @@ class LazyDigest:
         )
 
 
-def gives_one_answer(ratings: Ratings | RatingsDigest, label: Codes) -> Flags:
+def gives_one_answer(ratings: Ratings | RatingsDigest) -> Flags:
     """For each rater, whether all their answers are the same."""
     if isinstance(ratings, Ratings):
         some = np.zeros(len(ratings.raters), ratings.answer.dtype)
@@ -94,10 +102,20 @@ def gives_one_answer(ratings: Ratings | RatingsDigest, label: Codes) -> Flags:
         return np.asarray(np.bincount(differing, minlength=len(some)) == 0)
     # A digest has no answers, but such a rater's accuracy by chance is exactly one class's share.
     # That identifies them unless another class has the same share.
-    sizes, classes = np.unique(np.bincount(label), return_counts=True)
-    size = ratings.chance_accuracy * len(label)
+    sizes, classes = np.unique(ratings.labels.per_class, return_counts=True)
+    size = ratings.chance_accuracy * len(ratings.items)
     whole = np.isclose(size, size.round(), rtol=1e-10, atol=0)
     return np.asarray(whole & np.isin(size.round(), sizes[classes == 1]))
+
+
+def _likeliest(labels: LabelProbabilities) -> Codes:
+    return np.ascontiguousarray(labels.classes[:, 0])
+
+
+def _summarised(part: Ratings, labels: LabelProbabilities, position: Integers) -> LabelSummary:
+    label = _likeliest(labels)
+    per_class = np.bincount(label[part.per_item > 0], minlength=len(part.classes))
+    return LabelSummary.of(labels, position, per_class, _outvoted(part, label), part.first)
 
 
 def _outvoted(part: Ratings, label: Codes) -> Integers:
@@ -107,7 +125,7 @@ def _outvoted(part: Ratings, label: Codes) -> Integers:
     np.maximum.at(most, item, votes)
     won = answer == label[item]
     own[item[won]] = votes[won]
-    return part.first + np.flatnonzero((own < most) & (part.gold == UNKNOWN))
+    return np.flatnonzero((own < most) & (part.gold == UNKNOWN))
 
 
 def _guessed(shares: Floats, part: Ratings) -> Floats:

@@ -12,11 +12,10 @@ from dicast._analysis.digest import LazyDigest, gives_one_answer
 from dicast._analysis.grades import by_distance, grade_errors_of
 from dicast._analysis.study import Study
 from dicast._data import report
-from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval
+from dicast._data.label_summary import BIN_EDGES, Shortlist
 from dicast._data.posterior import Estimate, GradeErrors, Posterior, feature_name
 from dicast._data.ratings import BLOCK_SIZE, BaseRatings, Ratings
-from dicast._data.report import SETTLED
 from dicast._data.sharded import RatingsDigest, ShardedRatings
 from dicast._engine.run import Run
 from dicast._utils.arrays import Flags, Floats, Integers
@@ -24,7 +23,7 @@ from dicast._utils.partitions import using_threads
 from dicast.models._base.rater_statistics import Confusions
 
 # The most that a report shows of each
-_ITEMS, _FEATURES, _FEATURE_ITEMS = 100, 8, 6
+_FEATURES, _FEATURE_ITEMS = 8, 6
 _RATERS, _PROBLEMS, _MATRICES, _PAIRS = 500, 100, 24, 6
 _PLOTTED_RATERS, _CORRELATED_RATERS = 30, 20
 _ANSWERS, _VOTERS = 6, 6  # answers to an item, and voters for an answer
@@ -73,7 +72,7 @@ def validation_items(ratings: BaseRatings, posterior: Posterior) -> Integers:
     if posterior.gold_check is not None and len(posterior.gold_check.right):
         return np.empty(0, np.int64)
     random = ratings.random_gold
-    return random if len(random) else np.flatnonzero(ratings.gold != UNKNOWN)
+    return random if len(random) else ratings.gold_items
 
 
 class Findings:
@@ -87,8 +86,6 @@ class Findings:
         positive: int | None = None,
     ) -> None:
         self.ratings, self.posterior = ratings, posterior
-        self.label = posterior.labels.classes[:, 0]
-        self.confidence = np.ascontiguousarray(posterior.labels.probabilities[:, 0])
         self.threads = min(Run(threads=threads).workers, 1 + len(ratings) // BLOCK_SIZE)
         self.digest = (
             LazyDigest(ratings, posterior.labels, self.threads)
@@ -122,11 +119,11 @@ class Findings:
             pairs=self._pair_rows() if judged else [],
             error_correlations=self.error_correlations() if enough_pairs else None,
             confidence=self.histogram(),
-            doubtful=list(map(self._item_row, self.doubtful)),
-            overturned=list(map(self._item_row, self.surest_overturned)),
-            overturned_count=len(self.digest.overturned),
+            doubtful=list(map(self._item_row, self.digest.labels.doubtful)),
+            overturned=list(map(self._item_row, self.digest.labels.surest_overturned.item)),
+            overturned_count=int(self.digest.labels.overturned[0]),
             feature_effects=self.feature_effects(),
-            feature_items=[list(map(self._item_row, items)) for items in self.feature_items],
+            feature_items=[list(map(self._item_row, x)) for x in feature_items(self.posterior)],
             gold=None if gold is None else gold.summary(),
             traces=self.posterior.traces,
             optimized=self.optimized,
@@ -176,7 +173,7 @@ class Findings:
     @cached_property
     def one_answer(self) -> Flags:
         """The raters who gave enough ratings to be judged, and all of them the same."""
-        same = gives_one_answer(self.ratings, self.label)
+        same = gives_one_answer(self.ratings)
         return same & (self.ratings.per_rater >= _FEWEST_RATINGS)
 
     @cached_property
@@ -322,35 +319,12 @@ class Findings:
         return report.Heatmap(lost, names, [self.ratings.raters[rater] for rater in shown])
 
     def histogram(self) -> report.Histogram:
-        edges, settled = np.linspace(0, 1, 41), self.confidence >= SETTLED
-        below, above = (
-            np.histogram(self.confidence[part].clip(max=1), edges)[0]
-            for part in (~settled, settled)
-        )
-        return report.Histogram(edges, below, above, self.confidence.min())
-
-    @cached_property
-    def doubtful(self) -> Integers:
-        """The first few of the items that are not settled, the least certain first."""
-        order = self.ratings.appearance
-        order = order[self.confidence[order] < SETTLED]
-        return order[_smallest(self.confidence[order], _ITEMS)]
-
-    @cached_property
-    def surest_overturned(self) -> Integers:
-        """The first few of the items whose label goes against the vote."""
-        items = self.digest.overturned
-        return items[_smallest(-self.confidence[items], _ITEMS)]
-
-    @cached_property
-    def feature_items(self) -> list[Integers]:
-        """For each of the first latent features, the items that are likeliest to have it."""
-        if (features := self.posterior.features) is None:
-            return []
-        return [_smallest(-column, _FEATURE_ITEMS) for column in features.membership.T[:_FEATURES]]
+        summary = self.digest.labels
+        doubtful, settled = summary.histogram
+        return report.Histogram(BIN_EDGES, doubtful, settled, summary.least_sure.value[0])
 
     def _item_row(self, item: int) -> report.ItemRow:
-        ratings = self.ratings
+        ratings, labels = self.ratings, self.posterior.labels
         rows = ratings.rows_of(np.array([item]))
         voters = defaultdict(list)
         for rater, answer in zip(rows.rater, rows.answer, strict=True):
@@ -359,8 +333,8 @@ class Findings:
         return report.ItemRow(
             name=ratings.items[item],
             text=ratings.by_item.text[item] if ratings.by_item.text else "",
-            label=ratings.classes[self.label[item]],
-            confidence=self.confidence[item],
+            label=ratings.classes[labels.classes[item][0]],
+            confidence=labels.probabilities[item][0],
             votes=[(answer, len(names), names[:_VOTERS]) for answer, names in votes[:_ANSWERS]],
             few=len(rows) <= _VOTERS,
             other_votes=sum(len(names) for _, names in votes[_ANSWERS:]),
@@ -392,17 +366,23 @@ def _widened(entries: Estimate, accuracy: Estimate, rater: Integers, right: Flag
     return Estimate(entries.mean, np.minimum(low, entries.low), np.maximum(high, entries.high))
 
 
-def _smallest(values: Floats, count: int) -> Integers:
-    """The first `count` places of a stable `argsort`, found without sorting the rest."""
-    limit = np.partition(values, count)[count] if len(values) > count else np.inf
-    places = np.flatnonzero(values <= limit)
-    return places[np.argsort(values[places], kind="stable")[:count]]
-
-
 def digest_ratings(ratings: ShardedRatings, posterior: Posterior) -> RatingsDigest:
     """What a sharded fit keeps: the statistics, and the ratings of the items worth a look."""
     digest = LazyDigest(ratings, posterior.labels)
-    found = Findings(digest.finish(np.empty(0, np.int64)), posterior)
-    notable = [found.doubtful, found.surest_overturned, *found.feature_items]
-    items = np.concatenate([*notable, validation_items(ratings, posterior)])
-    return digest.finish(np.unique(items))
+    # As in `confusion_estimates`, `_confusions` and `grades`
+    counted = (
+        posterior.confusions is None
+        or len(ratings.classes) > _MATRIX_CLASSES
+        or (ratings.ordered and posterior.grades is None)
+    )
+    notable = [digest.labels.doubtful, digest.labels.surest_overturned.item]
+    notable += [*feature_items(posterior), validation_items(ratings, posterior)]
+    return digest.finish(np.unique(np.concatenate(notable)), confusions=counted)
+
+
+def feature_items(posterior: Posterior) -> list[Integers]:
+    """For each of the first latent features, the items that are likeliest to have it."""
+    if (features := posterior.features) is None:
+        return []
+    every, columns = np.arange(len(features.membership)), features.membership.T[:_FEATURES]
+    return [Shortlist(every, -column, every).first(_FEATURE_ITEMS).item for column in columns]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dicast._analysis.findings import Findings, Validation
-from dicast._data.columns import UNKNOWN
 from dicast._data.findings import Interval, ModelFindings
 from dicast._data.posterior import NORMAL_MARGIN, Estimate
 from dicast._data.report import SETTLED, Verdict
@@ -23,12 +22,12 @@ _BARE_AGREEMENT = 0.1  # Krippendorff's alpha
 
 def judge(found: Findings, gold: Validation | None) -> Verdict:
     """The verdict on a fit, given how it did on any `gold`."""
-    settled, own = found.confidence >= SETTLED, found.posterior.findings
-    sure, doubtful = int(settled.sum()), int((~settled).sum())
+    labels, own = found.digest.labels, found.posterior.findings
+    doubtful, sure = labels.histogram.sum(axis=1).tolist()
     on_settled = f"Each has a confidence of {SETTLED:.0%} or more. "
-    on_settled += _on_wrong(own.wrong_settled, found.confidence[settled])
-    on_doubtful = _on_wrong(own.wrong_doubtful, found.confidence[~settled])
-    if overturned := len(found.digest.overturned):
+    on_settled += _on_wrong(own.wrong_settled, wrong_labels(labels.wrong[1], sure))
+    on_doubtful = _on_wrong(own.wrong_doubtful, wrong_labels(labels.wrong[0], doubtful))
+    if overturned := int(labels.overturned[0]):
         on_doubtful += f" Of all labels, {overturned:,} went against the vote."
     reasons = _reasons(found, gold)
     reasons.sort(key=lambda pair: (NO, PARTLY, MOSTLY, YES).index(pair[0]))
@@ -45,25 +44,23 @@ def judge(found: Findings, gold: Validation | None) -> Verdict:
     )
 
 
-def wrong_labels(confidence: Floats) -> Interval:
-    """The number of wrong labels, if each is right with its `confidence`, independently.
+def wrong_labels(cumulants: Floats, count: int) -> Interval:
+    """The number of wrong labels among `count`, from its first three `cumulants`.
 
     The quantiles are normal ones with a Cornish-Fisher term for skewness.
     """
-    chance = (1 - confidence).clip(0, 1)
-    mean, variances = float(chance.sum()), chance * (1 - chance)
-    variance = float(variances.sum())
-    skew = float(variances @ (1 - 2 * chance)) / variance if variance else 0.0
+    mean, variance, third = cumulants.tolist()
+    skew = third / variance if variance else 0.0
     quantiles = (
         mean + z * math.sqrt(variance) + (z**2 - 1) * skew / 6
         for z in (-NORMAL_MARGIN, 0, NORMAL_MARGIN)
     )
-    low, middle, high = sorted(min(max(round(each), 0), len(chance)) for each in quantiles)
+    low, middle, high = sorted(min(max(round(each), 0), count) for each in quantiles)
     return Interval(middle, low, high)
 
 
-def _on_wrong(own: Interval | None, confidence: Floats) -> str:
-    estimate, low, high = map(round, own or wrong_labels(confidence))
+def _on_wrong(own: Interval | None, by_confidence: Interval) -> str:
+    estimate, low, high = map(round, own or by_confidence)
     count = f"about {estimate:,} wrong ({low:,} to {high:,})"
     if not estimate:
         count = f"0 to {high:,} wrong" if high else "none wrong"
@@ -116,7 +113,7 @@ def _unchecked(found: Findings) -> str:
     ratings, gold = found.ratings, "No gold"
     if len(ratings.random_gold):
         gold = "Too little random gold"
-    elif (ratings.gold != UNKNOWN).any():
+    elif len(ratings.gold_items):
         gold = "No random gold"
     allowance = "The intervals take the model at its word, and are often too narrow."
     if found.posterior.findings.wrong is not None:
@@ -131,8 +128,8 @@ def _unchecked(found: Findings) -> str:
 
 
 def _by_gold(found: Findings, gold: Validation) -> tuple[str, str]:
-    count, items = len(gold.right), len(found.confidence)
-    others, wrong = int((found.ratings.gold == UNKNOWN).sum()), found.posterior.findings.wrong
+    count, items = len(gold.right), len(found.ratings.items)
+    others, wrong = items - len(found.ratings.gold_items), found.posterior.findings.wrong
     realised, checked = float(gold.right.mean()), counted(count, "gold item")
     if wrong is not None and others:
         # The fit has learned from the gold, so what it now says of the other items is judged.

@@ -54,7 +54,7 @@ class BaseResult(ABC):
         """
         path = Path(path).expanduser()
         if path.suffix and not path.is_dir():
-            replace_fit(path, self._contents().store, check_stored)
+            replace_fit(path, self._store_alone, check_stored)
             return
         with DeferredWarnings() as warnings:
             self._write(ResultFolder(path, format, report), warnings.append)
@@ -78,6 +78,10 @@ class BaseResult(ABC):
 
     def _frame(self, table: pl.DataFrame | None) -> Frame:
         return as_frame(table, pandas=self._pandas)
+
+    def _store_alone(self, path: Path) -> None:
+        """Write a fit.nc that needs nothing beside it."""
+        self._contents().store(path)
 
     def _write(self, folder: ResultFolder, warn: Warn) -> None:
         folder.write(self._contents(), self._summary, self._report, warn)

@@ -9,14 +9,16 @@ from numpy.random import Generator
 
 from dicast._analysis.acquisition import CandidatePool, Gains, choose
 from dicast._analysis.findings import Validation
+from dicast._analysis.forecast import Forecast
 from dicast._analysis.risk_control import certified_threshold, gold_needed
 from dicast._analysis.scores import PointwiseScores, least_confidence
+from dicast._analysis.shortlist import SPARE, are_disputed, promising_items
 from dicast._api import tables
 from dicast._api.study_tables import for_review
 from dicast._api.tables import names_column
 from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import Posterior
-from dicast._data.ratings import Ratings
+from dicast._data.ratings import BaseRatings, PartitionedRatings, Ratings
 from dicast._data.sharded import require_all
 from dicast._engine.run import Run
 from dicast._io import matching
@@ -58,24 +60,33 @@ class PlanOptions(NamedTuple):
 
 def plan(fit: StoredFit, options: PlanOptions, warn: Warn) -> Plan:
     """Choose ratings by their expected gain, and items to find gold labels for."""
-    ratings, posterior, _ = fit
-    ratings = require_all(ratings, "Planning what to ask for next")
+    whole, posterior = require_all(fit.ratings, "Planning what to ask for next"), fit.posterior
     count, run = options.ratings, Run(options.seed)
     require_whole("count", count, 0)
     if (per_rater := options.per_rater) is not None:
         require_whole("per_rater", per_rater, 1)
     require_whole("disputed", options.disputed, 0)
-    sample = _random_sample(ratings, options.random_gold, run.stream(_STREAM, _SAMPLE))
-    available, names = _available(ratings, options.raters, warn)
-    rater_map = rater_map_of(ratings, posterior, run.stream(_STREAM, _SCREENING))
-    gains, rng = Gains(ratings, posterior.labels), run.stream(_STREAM, _TIES)
-    pool = CandidatePool.of(ratings, rater_map, gains.forecast, available, rng)
+    sample = _random_sample(whole, options.random_gold, run.stream(_STREAM, _SAMPLE))
+    available, names = _available(whole, options.raters, warn)
+    rater_map = rater_map_of(whole, posterior, run.stream(_STREAM, _SCREENING))
+    labels, rng = posterior.labels, run.stream(_STREAM, _TIES)
+    forecast = Forecast.of(whole, labels)
+    pool = CandidatePool.of(whole, rater_map, forecast, available, rng)
+    if isinstance(whole, Ratings):
+        ratings = whole
+    else:
+        wanted = count + options.disputed + len(sample)
+        kept = np.union1d(promising_items(whole, labels, forecast, pool, wanted), sample)
+        ratings, labels = whole.take_items(kept), labels.take(kept)
+        sample = kept.searchsorted(sample)
+        pool = pool.without(ratings.item, ratings.rater)
+    gains = Gains(ratings, labels, forecast=forecast)
     if options.raters is not None and len(useless := np.setdiff1d(available, pool.raters)):
         warn(
             f"Left out {counted(len(useless), 'rater')} for copying another, always giving one "
             f"answer or doing no better than chance: {quoted(names[rater] for rater in useless)}."
         )
-    selected = choose(ratings, gains, pool, count, per_rater, rng)
+    selected = choose(ratings, gains, pool, count, per_rater, rng, whole.per_rater)
     if len(selected.item) < count:
         cause = "No rater, or family, is asked for an item that they rated or that has gold."
         if not len(pool.raters):
@@ -100,7 +111,7 @@ def plan(fit: StoredFit, options: PlanOptions, warn: Warn) -> Plan:
     return Plan(pl.DataFrame(table), to_label[sample], to_label[disputed])
 
 
-def rater_map_of(ratings: Ratings, posterior: Posterior, rng: Generator) -> RaterMap:
+def rater_map_of(ratings: PartitionedRatings, posterior: Posterior, rng: Generator) -> RaterMap:
     """Copies and constant raters as the fit flagged them, or else as the default model would."""
     if posterior.findings.flagged_raters is not None:
         return stored_raters(posterior.parameters)[0]
@@ -108,7 +119,7 @@ def rater_map_of(ratings: Ratings, posterior: Posterior, rng: Generator) -> Rate
 
 
 def _available(
-    ratings: Ratings, listed: Iterable[Name] | None, warn: Warn
+    ratings: BaseRatings, listed: Iterable[Name] | None, warn: Warn
 ) -> tuple[Integers, list[Name]]:
     """The codes of the `listed` raters, and the names of all codes, with unseen raters last."""
     known = list(ratings.raters)
@@ -133,7 +144,7 @@ def _available(
     return np.append(np.unique(codes[codes >= 0]), np.arange(len(known), len(names))), names
 
 
-def _random_sample(ratings: Ratings, size: int | None, rng: Generator) -> Integers:
+def _random_sample(ratings: BaseRatings, size: int | None, rng: Generator) -> Integers:
     """Items that make a simple random sample of all, together with the random gold there is.
 
     They are in random order, so the first few are a random sample too. Items with selected gold
@@ -143,16 +154,18 @@ def _random_sample(ratings: Ratings, size: int | None, rng: Generator) -> Intege
     if size is None:
         size = max(min(_ENOUGH_GOLD, int(_MOST_GOLD * items)) - len(have), 0)
     require_whole("random_gold", size, 0)
-    order = rng.permutation(items)
+    if isinstance(ratings, Ratings) or items <= SPARE:
+        order = rng.permutation(items)
+    else:
+        order = rng.choice(items, min(size + len(have), items), replace=False)
     return order[~np.isin(order, have)][:size]
 
 
 def _disputed(ratings: Ratings, risk: Floats, sample: Integers, rng: Generator) -> Integers:
     """The items on which ratings differ, the highest `risk` first, but no gold and no `sample`."""
-    differs = ratings.answer != ratings.answer[ratings.start[ratings.item]]
-    split = np.bincount(ratings.item, differs, len(risk)) > 0
+    split = are_disputed(ratings)
     split[sample] = False
-    items = rng.permutation(np.flatnonzero(split & (ratings.gold == UNKNOWN)))
+    items = rng.permutation(np.flatnonzero(split))
     return items[np.argsort(-risk[items], kind="stable")]
 
 

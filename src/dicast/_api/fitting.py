@@ -9,7 +9,6 @@ from typing import Any, BinaryIO, NamedTuple
 import narwhals as nw
 from threadpoolctl import threadpool_limits
 
-from dicast._analysis.findings import digest_ratings
 from dicast._api.base_result import BaseResult
 from dicast._api.claims import find_class
 from dicast._api.folders import ResultFolder
@@ -17,11 +16,11 @@ from dicast._api.groups import check_groups
 from dicast._api.inputs import Inputs, Read, unused_input_warnings
 from dicast._api.loading import load, of_classes
 from dicast._api.result import Result
+from dicast._api.sharded_fits import keep_sharded, read_sharded
 from dicast._data.columns import Name
 from dicast._data.ratings import BaseRatings, Ratings
-from dicast._data.sharded import ShardedRatings, require_all
+from dicast._data.sharded import RatingsDigest, ShardedRatings, all_here, require_all
 from dicast._distributed.connection import connected
-from dicast._distributed.sharding import read_on_workers
 from dicast._distributed.tasks import Cluster
 from dicast._engine.checkpoint import Checkpoint, checkpoint_at
 from dicast._engine.run import Run
@@ -30,7 +29,7 @@ from dicast._io.options import Layout, Repeats, option
 from dicast._io.storage import StoredFit
 from dicast._io.stored_parts import FitInfo
 from dicast._io.tables import Warn
-from dicast._io.writers.tables import to_csv
+from dicast._io.writers.tables import stream_csv
 from dicast._utils.errors import DeferredWarnings, InputError, warn
 from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
@@ -125,8 +124,8 @@ def fit(
         resume: Whether to go on from the `checkpoint` of the same fit, which was cut short.
         progress: Whether to say on standard error how the input was read, and how far work is.
         **layout: Where the ratings are, in place of what is detected: the columns `item`, `rater`,
-            `label`, `raters`, `text` and `gold_label`, and `question`, `sheet`, `missing`,
-            `header`, `encoding` and `layout`. docs/input.md explains them.
+            `label`, `raters`, `text`, `time` and `gold_label`, and `question`, `sheet`, `missing`,
+            `tags`, `header`, `encoding` and `layout`. docs/input.md explains them.
 
     Returns:
         A `Result`. Its tables are pandas frames if `ratings` is one, and Polars frames otherwise.
@@ -165,26 +164,36 @@ def run_fit(
 ) -> Result:
     """Fit, and write the result to a folder or the labels to a stream.
 
-    The checkpoint is removed only after that. A fit to a folder has one by default.
+    The checkpoint is removed only after that. A fit to a folder has one by default. A sharded
+    fit that was written keeps no temporary files, so its result has only what the report needs.
     """
-    default = out.checkpoint() if isinstance(out, ResultFolder) else None
+    results = out if isinstance(out, ResultFolder) else None
+    default = None if results is None else results.checkpoint()
     folder = default if options.checkpoint is None else options.checkpoint
     checkpoint = checkpoint_at(folder, resume=options.resume)
     with connected(options.scheduler, options.run.workers) as cluster:
-        fitted = _fit(inputs, options, cluster, checkpoint)
+        fitted = _fit(inputs, options, cluster, checkpoint, results)
     pandas = nw.dependencies.is_pandas_dataframe(inputs.ratings)
     result = Result(fitted, pandas=pandas, threads=options.run.threads)
-    if isinstance(out, ResultFolder):
-        result._write(out, warn)
-    elif out is not None:
-        out.write(to_csv(result.labels).encode())
+    try:
+        if isinstance(out, ResultFolder):
+            result._write(out, warn)
+        elif out is not None:
+            stream_csv(result._labels_table(), out)
+    finally:
+        if out is not None and (shards := result._shards) and shards.scratch is not None:
+            shards.scratch.remove()
     if checkpoint is not None:
         checkpoint.remove()
     return result
 
 
 def _fit(
-    inputs: Inputs, options: FitOptions, cluster: Cluster | None, checkpoint: Checkpoint | None
+    inputs: Inputs,
+    options: FitOptions,
+    cluster: Cluster | None,
+    checkpoint: Checkpoint | None,
+    out: ResultFolder | None,
 ) -> StoredFit:
     run, options = (
         replace(options.run, cluster=cluster, checkpoint=checkpoint),
@@ -192,7 +201,9 @@ def _fit(
     )
     with DeferredWarnings() as warnings:
         ratings, _, description = _read(inputs, options, cluster, warnings.append)
-        positive = None
+        positive, near = None, None
+        if isinstance(ratings, ShardedRatings) and out is not None:
+            near = out.place_for_shards()
         if options.positive is not None:
             positive = find_class(ratings.classes, options.positive, "positive")
         model = _with_priors(options, ratings, positive, warnings.append)
@@ -211,8 +222,13 @@ def _fit(
             default = Auto().fit(ratings, replace(run, chains=None, sweeps=None))
             posterior = replace(posterior, groups=default.groups, rater_groups=default.rater_groups)
         if options.start is not None:
-            ratings = ratings.with_item_columns(guess=None)
-        kept = ratings if isinstance(ratings, Ratings) else digest_ratings(ratings, posterior)
+            ratings = ratings.starting_at(None)
+        kept: Ratings | RatingsDigest
+        if isinstance(ratings, Ratings):
+            kept = ratings
+        else:
+            assert cluster is not None
+            kept, posterior = keep_sharded(cluster, ratings, posterior, near)
         warnings += posterior.warnings
         if posterior.convergence is not None:
             warnings += posterior.convergence.warnings
@@ -270,16 +286,17 @@ def _read(
     earlier = None if start is None else require_all(start._fit.ratings, "Going on from a fit")
     if inputs.ratings is None and start is None:
         raise InputError("There is nothing to fit. Give ratings, or a stored fit to start from.")
+    read: Any = None
     if cluster is not None:
-        sharded = read_on_workers(inputs, model, cluster, warn, has_start=start is not None)
-        if sharded is not None:
-            return inputs.complete(*sharded, warn, progress=progress)
-    unrated, described = "features" in model.takes, model.finds_features
-    read = inputs.read(
-        warn, progress=progress, earlier=earlier, unrated=unrated, described=described
-    )
+        read = read_sharded(inputs, model, cluster, earlier, warn, progress=progress)
+    if read is None:
+        unrated, described = "features" in model.takes, model.finds_features
+        earlier = None if earlier is None else all_here(earlier)
+        read = inputs.read(
+            warn, progress=progress, earlier=earlier, unrated=unrated, described=described
+        )
     if start is not None and list(read.ratings.classes) == list(start._fit.ratings.classes):
         with suppress(InputError):  # if the earlier fit cannot label them, the start is the vote
             guess = start._predict(read.ratings, progress=progress)
-            return read._replace(ratings=read.ratings.with_item_columns(guess=guess))
-    return read
+            read = read._replace(ratings=read.ratings.starting_at(guess))
+    return read  # type: ignore[no-any-return]

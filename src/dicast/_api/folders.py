@@ -11,9 +11,10 @@ import polars as pl
 
 from dicast._data.report import AnyReport
 from dicast._io.coding.ratings import release_memory
+from dicast._io.stored_shards import FOLDER
 from dicast._io.tables import Warn
-from dicast._io.writers.folder import Content, check_folder, is_ours, write_folder
-from dicast._io.writers.tables import Format, table_files
+from dicast._io.writers.folder import Content, check_folder, is_ours, nearest_existing, write_folder
+from dicast._io.writers.tables import AnyTable, Format, table_files
 from dicast._report import page
 from dicast._utils.errors import warn
 
@@ -36,10 +37,11 @@ _OTHER_TABLES = {
 class Contents(NamedTuple):
     """What a fit gives its folder, besides the summary and the report."""
 
-    tables: Callable[[], Mapping[str, pl.DataFrame | None]]
+    tables: Callable[[], Mapping[str, AnyTable | None]]
     store: Callable[[Path], None]  # writes fit.nc
     answers: int  # how many the fit had
     threads: int
+    shards: Callable[[Path], None] | None = None  # makes the folder of a sharded fit's files
 
 
 class ResultFolder(NamedTuple):
@@ -54,6 +56,11 @@ class ResultFolder(NamedTuple):
         names = [*(f"{name}.{self.format}" for name in tables), FIT_FILE]
         check_folder(self.path, names, _SUMMARY_FILE, inputs)
         return self
+
+    def place_for_shards(self) -> Path:
+        """Where the workers are to write, so that their files can be linked into the folder."""
+        check_folder(self.path, [FOLDER, "labels.parquet"], _SUMMARY_FILE)
+        return nearest_existing(self.path)
 
     def checkpoint(self) -> Path:
         """Its default place: beside a new folder, which must appear whole, or inside an old one."""
@@ -87,6 +94,7 @@ class ResultFolder(NamedTuple):
             files: dict[str, Content | None] = {
                 **table_files(stale | {**contents.tables()}, self.format, warn),
                 FIT_FILE: contents.store,
+                FOLDER: contents.shards,
                 _REPORT_FILE: html and partial(_write_page, html),
             }
             write_folder(self.path, files, _SUMMARY_FILE, summary)

@@ -66,8 +66,8 @@ class Inputs(NamedTuple):
             isinstance(names, Sequence) and all(isinstance(name, str) for name in names)
         ):
             raise InputError(f"group must be a column's name or a list of names, not {names!r}.")
-        named = tuple(earlier.grouped_by if names is None and earlier else names or ())
-        tags = _tags_of(earlier) if earlier and self.layout.tags else ()
+        named = tuple(earlier.grouped_by if names is None and earlier is not None else names or ())
+        tags = _tags_of(earlier) if earlier is not None and self.layout.tags else ()
         others, repeats = described or bool(named), self.repeats is not None
         return self.layout.keeping(Keep(named, others, numbers, tags, repeats))
 
@@ -103,7 +103,11 @@ class Inputs(NamedTuple):
         Items that have features but no ratings are kept only if `unrated` is true. The further
         columns of the ratings are kept if the items are to be `described`.
         """
-        table, ratings = self._ratings(warn, earlier, described=described)
+        table, ratings = self.read_ratings(warn, earlier, described=described)
+        if earlier is not None and ratings is not None:
+            ratings = join(earlier, ratings, declared=self.classes is not None)
+        ratings = earlier if ratings is None else ratings
+        assert ratings is not None
         if self.features is not None:
             features = self.features
             if not isinstance(features, Features):
@@ -116,9 +120,10 @@ class Inputs(NamedTuple):
             _warn_of_missing_features(ratings, warn)
         return self.complete(table, ratings, warn, progress=progress, earlier=earlier)
 
-    def _ratings(
-        self, warn: Warn, earlier: Ratings | None, *, described: bool
-    ) -> tuple[Table, Ratings]:
+    def read_ratings(
+        self, warn: Warn, earlier: BaseRatings | None, *, described: bool
+    ) -> tuple[Table, Ratings | None]:
+        """Only the ratings that are given, of which there may be none beside `earlier` ones."""
         if self.ratings is None and earlier is not None:
             if self.classes is not None and list(map(str, self.classes)) != list(
                 map(str, earlier.classes)
@@ -126,15 +131,16 @@ class Inputs(NamedTuple):
                 raise InputError(
                     "Without new ratings the classes stay as they are. Leave them out."
                 )
-            return Table(pl.DataFrame(), {}, "The stored fit", str), earlier
+            return Table(pl.DataFrame(), {}, "The stored fit", str), None
         layout = self.keeping(described=described, earlier=earlier)
         table = read_rating_table(self.ratings, layout, self.classes, warn)
-        if earlier and earlier.time_kind not in (None, table.time_kind) and not layout.time:
+        if (
+            earlier is not None
+            and earlier.time_kind not in (None, table.time_kind)
+            and not layout.time
+        ):
             table = table._replace(time_kind=None)  # an export's dates do not fit among numbers
-        ratings = code_ratings(table, warn, self.classes, self.repeats)
-        if earlier is not None:
-            ratings = join(earlier, ratings, declared=self.classes is not None)
-        return table, ratings
+        return table, code_ratings(table, warn, self.classes, self.repeats)
 
     def complete(
         self,
@@ -143,7 +149,7 @@ class Inputs(NamedTuple):
         warn: Warn,
         *,
         progress: bool,
-        earlier: Ratings | None = None,
+        earlier: BaseRatings | None = None,
     ) -> Read[Partitioned]:
         """Add what is known of the items, raters and classes, to local or sharded `ratings`."""
         declared = self.classes is not None
@@ -188,7 +194,7 @@ class Inputs(NamedTuple):
         return new
 
     def _with_families_and_order(
-        self, ratings: Partitioned, earlier: Ratings | None
+        self, ratings: Partitioned, earlier: BaseRatings | None
     ) -> Partitioned:
         """The ratings with their raters' families, and with their classes marked as grades."""
         declared = self.classes is not None

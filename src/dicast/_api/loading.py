@@ -31,12 +31,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         <dicast.Result: majority, 2 items, 3 raters, 2 classes>
     """
     path = Path(path).expanduser()
-    with storage.opened(path / FIT_FILE if path.is_dir() else path) as file:
-        return _READERS[file.attrs.get(KIND)](file)
+    path = path / FIT_FILE if path.is_dir() else path
+    with storage.opened(path) as file:
+        if (kind := file.attrs.get(KIND)) is None:
+            return Result(storage.read_contents(file, path.parent))
+        return _READERS[kind](file)
 
 
-_READERS: dict[str | None, Any] = {
-    None: lambda file: Result(storage.read_contents(file)),
+_READERS: dict[str, Any] = {
     SCORES: lambda file: ScoreResult(StoredScores.read(file)),
     COMPARISONS: lambda file: RankResult(StoredComparisons.read(file)),
 }

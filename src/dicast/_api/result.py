@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import narwhals as nw
-import polars as pl
 
 from dicast._analysis.cross_validation import left_out_gold
 from dicast._analysis.findings import Findings, Validation, validation_items
@@ -22,21 +22,26 @@ from dicast._api.draws import to_arviz
 from dicast._api.folders import CLASS_TABLES, STUDY_TABLES, Contents
 from dicast._api.groups import Groups
 from dicast._api.inputs import Inputs
+from dicast._api.sharded_fits import self_contained
 from dicast._api.tables import Frame, as_frame
 from dicast._data.columns import UNKNOWN, Name
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import Ratings
 from dicast._data.report import Report, Verdict
+from dicast._data.sharded import ShardedRatings
 from dicast._engine.run import Run
 from dicast._io import matching
 from dicast._io.coding.attach import same_columns
 from dicast._io.coding.gold import read_truth
 from dicast._io.options import Layout, Repeats
 from dicast._io.storage import StoredFit, write_fit
+from dicast._io.stored_shards import StoredShards
+from dicast._io.writers.tables import AnyTable
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import DeferredWarnings, InputError, counted, quoted, require_between
 from dicast.models._base.model import Model, Query
 from dicast.models._fitting import item_priors
+from dicast.models._predicting import predict_labels, predict_sharded
 from dicast.models._priors.label_prior import leave_one_out_priors
 from dicast.models._registry import make_model
 
@@ -64,7 +69,8 @@ class Result(GroupedResult):
             >>> dicast.fit([[0, 0, 1], [1, 1, 1]], model="majority").labels.columns
             ['item', 'label', 'confidence', 'p_0', 'p_1']
         """
-        return self._frame(tables.labels_table(self._fit.ratings, self._fit.posterior.labels))
+        ratings, posterior, _ = self._with_items
+        return self._frame(tables.labels_table(ratings, posterior.labels))
 
     @cached_property
     def raters(self) -> Frame:
@@ -208,8 +214,7 @@ class Result(GroupedResult):
                     f"({quoted(unseen)}), and takes such raters to be average."
                 )
         new = replace(new, ordered=fitted.ordered)
-        probabilities = self._predict(new, progress=progress)
-        table = tables.labels_table(new, LabelProbabilities.of(probabilities, fitted.per_class))
+        table = tables.labels_table(new, self._predict(new, progress=progress))
         given = features if ratings is None else ratings
         return as_frame(table, pandas=nw.dependencies.is_pandas_dataframe(given))
 
@@ -242,7 +247,7 @@ class Result(GroupedResult):
         """
         require_between("accuracy", accuracy, 0, 1)
         scores = None if truth is None else self._score(truth, encoding)
-        return abstain(self._fit, accuracy, scores, lambda: self._left_out_gold, self._frame)
+        return abstain(self._with_items, accuracy, scores, lambda: self._left_out_gold, self._frame)
 
     def next(
         self,
@@ -330,14 +335,39 @@ class Result(GroupedResult):
         sizes = map(counted, self._fit.ratings.shape, ("item", "rater", "class"))
         return f"<dicast.Result: {self._fit.about.model}, {', '.join(sizes)}>"
 
-    def _contents(self) -> Contents:
-        store = partial(write_fit, fit=self._fit)
-        return Contents(self._tables, store, len(self._fit.ratings), self._findings.threads)
+    def __getstate__(self) -> dict[str, Any]:
+        if self._shards is None:
+            return vars(self)
+        return vars(Result(self._with_items, pandas=self._pandas, threads=self._threads))
 
-    def _tables(self) -> dict[str, pl.DataFrame | None]:
+    @property
+    def _shards(self) -> StoredShards | None:
+        shards = getattr(self._fit.ratings, "shards", None)
+        return shards if isinstance(shards, StoredShards) else None
+
+    @cached_property
+    def _with_items(self) -> StoredFit:
+        """For what needs every item, which a sharded fit has left in its files."""
+        return self_contained(self._fit)
+
+    def _store_alone(self, path: Path) -> None:
+        write_fit(path, self._with_items)
+
+    def _contents(self) -> Contents:
+        store, shards = partial(write_fit, fit=self._fit), self._shards
+        copy = None if shards is None else shards.copy_to
+        return Contents(self._tables, store, len(self._fit.ratings), self._findings.threads, copy)
+
+    def _labels_table(self) -> AnyTable:
+        if self._shards is not None and self._shards.labels is not None:
+            return self._shards.labels
+        ratings, posterior, _ = self._with_items
+        return tables.labels_table(ratings, posterior.labels)
+
+    def _tables(self) -> dict[str, AnyTable | None]:
         ratings, posterior, _ = self._fit
         frames = (
-            tables.labels_table(ratings, posterior.labels),
+            self._labels_table(),
             study_tables.raters(self._findings),
             tables.confusions_table(self._findings),
             tables.items_table(ratings, posterior),
@@ -363,19 +393,24 @@ class Result(GroupedResult):
 
     def _score(self, truth: Any, encoding: str | None = None) -> PointwiseScores:
         """The labels against a `truth`, leaving out the items that the fit had as gold."""
-        ratings, posterior, _ = self._fit
+        ratings, posterior, _ = self._with_items
         with DeferredWarnings() as warnings:
             known = read_truth(ratings, truth, warnings.append, encoding)
         return PointwiseScores.of_ranked(posterior.labels, len(ratings.classes), known)
 
-    def _predict(self, new: Ratings, *, progress: bool, prior: Floats | None = None) -> Floats:
-        """Item x class. A `prior` is for fitted items, whose own ratings must not count twice."""
+    def _predict(
+        self, new: Ratings | ShardedRatings, *, progress: bool, prior: Floats | None = None
+    ) -> LabelProbabilities:
+        """A `prior` is for fitted items, whose own ratings must not count twice."""
         fitted, posterior, about = self._fit
+        known = matching.find_ids(map(str, new.raters), fitted.raters)
+        if isinstance(new, ShardedRatings):
+            return predict_sharded(self._model, posterior, new, known, fitted.per_class, about.seed)
         if not same_columns(new, fitted):
             new = replace(new.with_item_columns(features=None), feature_columns=None)
         prior = item_priors(fitted, posterior, new) if prior is None else prior
-        query = Query(new, matching.find_ids(map(str, new.raters), fitted.raters), prior=prior)
-        return self._model.predict(posterior, query, Run(about.seed, progress=progress)).labels
+        query, run = Query(new, known, prior=prior), Run(about.seed, progress=progress)
+        return predict_labels(self._model, posterior, query, fitted.per_class, run)
 
     @cached_property
     def _model(self) -> Model:
@@ -419,5 +454,5 @@ class Result(GroupedResult):
             labels = self._predict(known.without_gold(), progress=False, prior=prior)
         except InputError:
             return None
-        right, random = labels.argmax(axis=1) == known.gold, len(ratings.random_gold) > 0
-        return Validation(labels.max(axis=1), right, random, left_out=False)
+        right, random = labels.classes[:, 0] == known.gold, len(ratings.random_gold) > 0
+        return Validation(labels.probabilities[:, 0], right, random, left_out=False)

@@ -10,7 +10,7 @@ import polars as pl
 from dicast._analysis.associations import associations
 from dicast._analysis.findings import Findings
 from dicast._data.answers import Answers
-from dicast._data.columns import UNKNOWN, Name
+from dicast._data.columns import Name
 from dicast._data.posterior import (
     ENDS,
     MANY_CLASSES,
@@ -43,7 +43,9 @@ def as_frame(table: pl.DataFrame | None, *, pandas: bool) -> Frame:
     )
 
 
-def names_column(names: Sequence[Name]) -> pl.Series:
+def names_column(names: Sequence[Name] | pl.Series) -> pl.Series:
+    if isinstance(names, pl.Series):  # as a sharded partition has them
+        return names.alias("")
     try:
         return pl.Series(list(names))
     except (OverflowError, TypeError):  # whole numbers that no integer type holds
@@ -60,9 +62,17 @@ def _feature_names(features: LatentFeatures) -> list[str]:
 
 
 def labels_table(ratings: BaseRatings, labels: LabelProbabilities) -> pl.DataFrame:
-    classes = names_column(ratings.classes)
+    rows = label_rows(ratings.classes, ratings.ordered, ratings.items, labels)
+    return rows[ratings.appearance]
+
+
+def label_rows(
+    class_names: Sequence[Name], ordered: bool, items: Sequence[Name], labels: LabelProbabilities
+) -> pl.DataFrame:
+    """The rows of some `items` in the table of labels, in their own order."""
+    classes = names_column(class_names)
     columns: dict[str, Any] = {
-        "item": names_column(ratings.items),
+        "item": names_column(items),
         "label": classes.gather(labels.classes[:, 0]),
         "confidence": labels.probabilities[:, 0],
     }
@@ -71,11 +81,11 @@ def labels_table(ratings: BaseRatings, labels: LabelProbabilities) -> pl.DataFra
             columns[f"label_{rank}"] = classes.gather(labels.classes[:, rank - 1])
             columns[f"confidence_{rank}"] = labels.probabilities[:, rank - 1]
     else:
-        names = (f"p_{name}" for name in ratings.classes)
+        names = (f"p_{name}" for name in class_names)
         columns.update(zip(names, labels.dense(len(classes)).T, strict=True))
-    if ratings.ordered:
-        columns["expected_grade"] = _expected_grade(labels, grade_values(ratings.classes))
-    return pl.DataFrame(columns)[ratings.appearance]
+    if ordered:
+        columns["expected_grade"] = _expected_grade(labels, grade_values(class_names))
+    return pl.DataFrame(columns)
 
 
 def _expected_grade(labels: LabelProbabilities, grades: Floats) -> Floats:
@@ -166,7 +176,7 @@ def summary(found: Findings, about: FitInfo) -> dict[str, Any]:
     items, raters, classes = ratings.shape
     counts = {"ratings": len(ratings), "items": items, "raters": raters, "classes": classes}
     content = about.to_json() | {
-        "counts": counts | {"gold": int(np.count_nonzero(ratings.gold != UNKNOWN))},
+        "counts": counts | {"gold": len(ratings.gold_items)},
         "classes": list(ratings.classes),
         "ordinal": ratings.ordered,
         "class_shares": shares_table(ratings, posterior).to_dicts(),

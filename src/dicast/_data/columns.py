@@ -1,17 +1,23 @@
 """The three groups of columns that make up a set of ratings: by rating, by item and by rater.
 
 A column is declared once, as a field of its group. Selecting rows, concatenating, partitioning,
-storing in `fit.nc` and the checkpoint's hash all follow from that declaration.
+storing in `fit.nc` and the checkpoint's hash all follow from that declaration. In a sharded fit
+an item's column may be a `ShardedColumn` in place of the array or list that is declared.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 
+from dicast._data.sharded_column import concatenated, gathered, split_rows, take_rows
 from dicast._utils.arrays import Codes, Flags, Floats, Integers, Singles
+from dicast._utils.partitions import map_partitions
+
+Group = TypeVar("Group", bound="Columns")
 
 Name = str | int | float | bool
 """An id or a label as the user spelled it: text from a file, or a value from a frame."""
@@ -53,7 +59,9 @@ class Columns:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """The `rows`, given as indices, a mask or a slice."""
-        return replace(self, **{name: _take(values, rows) for name, _, values in self.present()})
+        return replace(
+            self, **{name: take_rows(values, rows) for name, _, values in self.present()}
+        )
 
     @classmethod
     def concat(cls, groups: Sequence[Self]) -> Self:
@@ -62,7 +70,7 @@ class Columns:
         for name, spec in cls.specs().items():
             found = [getattr(group, name) for group in groups]
             if (like := next((values for values in found if values is not None), None)) is not None:
-                columns[name] = _concat(
+                columns[name] = concatenated(
                     [
                         _all_missing(like, len(group), spec) if values is None else values
                         for group, values in zip(groups, found, strict=True)
@@ -78,7 +86,7 @@ class Columns:
             source = np.empty(keys.max() + 1, np.int64)
             source[keys] = np.arange(len(keys))
             source[keys[given]] = given
-            columns[name] = _take(values, source)
+            columns[name] = take_rows(values, source)
         return replace(self, **columns)
 
     def partition(self, first: int, last: int) -> Self:
@@ -91,15 +99,21 @@ class Columns:
             self, **columns | ({"name": range(last - first)} if "name" in columns else {})
         )
 
+    def split(self, edges: Sequence[int], *, whole: bool = False) -> Sequence[Self]:
+        """Each `partition` of named rows, where its columns are. `whole` ones have all columns."""
+        columns: dict[str, Sequence[Any]] = {"name": [range(b - a) for a, b in pairwise(edges)]}
+        for name, spec, values in self.present():
+            if whole or spec.partitioned:
+                columns[name] = split_rows(values, edges)
+        return map_partitions(partial(_of_parts, type(self), list(columns)), *columns.values())
 
-def _take(values: Any, rows: np.ndarray | slice) -> Any:
-    if isinstance(values, np.ndarray) or isinstance(rows, slice):
-        return values[rows]
-    return [values[row] for row in np.arange(len(values))[rows].tolist()]
+    def gathered(self) -> Self:
+        """With every column in this process."""
+        return replace(self, **{name: gathered(values) for name, _, values in self.present()})
 
 
-def _concat(parts: list[Any]) -> Any:
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else list(chain(*parts))
+def _of_parts(kind: type[Group], names: list[str], *parts: Any) -> Group:
+    return kind(**dict(zip(names, parts, strict=True)))
 
 
 def _all_missing(like: Any, rows: int, spec: Column) -> Any:
@@ -179,8 +193,9 @@ class ItemColumns(Columns):
     """Whether the item's gold was picked, and so is not part of a random sample."""
     gold_score: Annotated[Floats | None, Column("gold_score", missing=np.nan)] = None
     """Where the answers are scores, this is the gold."""
-    guess: Annotated[Floats | None, Column(axes=("class",))] = None
-    """The class probabilities at which a fit is to start."""
+    guess: Annotated[Codes | None, Column(axes=("rank",))] = None
+    guess_probability: Annotated[Floats | None, Column(axes=("rank",))] = None
+    """The `LabelProbabilities` at which a fit is to start."""
     text: Annotated[Sequence[str] | None, Column("item_text", missing="", partitioned=False)] = None
     features: Annotated[
         Floats | None, Column("item_features", missing=np.nan, axes=("column",), partitioned=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -10,7 +9,9 @@ import numpy as np
 
 from dicast._data.findings import ModelFindings
 from dicast._data.groups import GroupEstimates, RaterGroups
+from dicast._data.sharded_column import split_rows
 from dicast._utils.arrays import Codes, Flags, Floats, Integers
+from dicast._utils.partitions import map_partitions
 
 MANY_CLASSES = 50
 """With more classes than this, only each item's likeliest few are kept."""
@@ -20,7 +21,10 @@ NORMAL_MARGIN = NormalDist().inv_cdf(INTERVAL[1])
 
 
 class LabelProbabilities(NamedTuple):
-    """Each item's classes from the likeliest down, with their probabilities."""
+    """Each item's classes from the likeliest down, with their probabilities.
+
+    In a sharded fit, both may be `ShardedColumn`s.
+    """
 
     classes: Codes
     probabilities: Floats
@@ -44,11 +48,11 @@ class LabelProbabilities(NamedTuple):
     def joined(cls, parts: Iterable["LabelProbabilities"]) -> "LabelProbabilities":
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def split_items(self, edges: Sequence[int]) -> list["LabelProbabilities"]:
-        return [
-            LabelProbabilities._make(column[first:last] for column in self)
-            for first, last in pairwise(edges)
-        ]
+    def split_items(self, edges: Sequence[int]) -> Sequence["LabelProbabilities"]:
+        return map_partitions(LabelProbabilities, *(split_rows(column, edges) for column in self))
+
+    def take(self, items: Integers) -> "LabelProbabilities":
+        return LabelProbabilities._make(column[items] for column in self)
 
     def of_answers(self, item: Codes, answer: Codes, classes: int) -> Floats:
         """The probability that each `item` is of the class `answer`, as in `dense`."""
@@ -69,6 +73,9 @@ class LabelProbabilities(NamedTuple):
         result = np.repeat(self.rest(classes)[:, None], classes, axis=1)
         np.put_along_axis(result, self.classes, self.probabilities, axis=1)
         return result
+
+
+NO_LABELS = LabelProbabilities(np.empty((0, 0), np.int32), np.empty((0, 0)))
 
 
 class Variable(NamedTuple):

@@ -7,7 +7,7 @@ There are three types, by where the ratings are. Only the first has the arrays `
 |------------------|-----------------------------------|----------------------|
 | `Ratings`        | in this process                   | `PartitionedRatings` |
 | `ShardedRatings` | wherever their partitions are     | `PartitionedRatings` |
-| `RatingsDigest`  | gone, but for a summary and a few | `BaseRatings`        |
+| `RatingsDigest`  | summed up, and in files or gone   | `BaseRatings`        |
 
 Readers hand out codes in sorted order of the names, and ratings are sorted by code, so no model can
 see the order of the input's rows.
@@ -18,14 +18,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from dicast._data.answers import Answers
 from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns, TimeKind
-from dicast._utils.arrays import Codes, Floats, Integers, offsets
-from dicast._utils.partitions import map_partitions
+from dicast._data.posterior import LabelProbabilities
+from dicast._data.sharded_column import (
+    ShardedColumn,
+    map_rows,
+    rows_other_than,
+    split_rows,
+    with_rows,
+)
+from dicast._utils.arrays import Codes, Flags, Floats, Integers, offsets
+from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
 
 BLOCK_SIZE = 2**17
 """Ratings in a partition. Random streams are keyed by partition, so seeded results depend on it."""
@@ -66,11 +75,41 @@ class BaseRatings(Answers, ABC):
         """The numbers of items, raters and classes."""
         return len(self.items), len(self.raters), len(self.classes)
 
+    @property
+    def has_sharded_items(self) -> bool:
+        """Whether the items' columns are `ShardedColumn`s."""
+        return isinstance(self.by_item.name, ShardedColumn)
+
+    @cached_property
+    def gold_items(self) -> Integers:
+        """The items that have a gold label."""
+        gold: Any = self.gold
+        if isinstance(gold, ShardedColumn) and gold.held is not None:  # a fit holds all its gold
+            return np.asarray(gold.held.rows[gold.held.values != UNKNOWN])
+        return rows_other_than(gold, UNKNOWN)
+
     @cached_property
     def random_gold(self) -> Integers:
         """The items whose gold labels are a random sample."""
-        known, selected = self.gold != UNKNOWN, self.by_item.selected
-        return np.flatnonzero(known if selected is None else known & ~selected)
+        known, selected = self.gold_items, self.by_item.selected
+        return known if selected is None else known[~selected[known]]
+
+    def with_gold_labels(self, items: Integers, labels: Codes, selected: Flags) -> Self:
+        """With these gold labels for distinct `items`, which are in ascending order."""
+        chosen = self.by_item.selected
+        if chosen is None:
+            chosen = map_rows(partial(np.zeros_like, dtype=bool), self.gold)
+        return self.with_item_columns(
+            gold=with_rows(self.gold, items, labels), selected=with_rows(chosen, items, selected)
+        )
+
+    def with_items_here(self) -> Self:
+        return replace(self, by_item=self.by_item.gathered()) if self.has_sharded_items else self
+
+    def starting_at(self, labels: LabelProbabilities | None) -> Self:
+        """With the `labels` at which a fit is to start, or without any."""
+        classes, probabilities = labels or (None, None)
+        return self.with_item_columns(guess=classes, guess_probability=probabilities)
 
     @property
     @abstractmethod
@@ -151,25 +190,38 @@ class PartitionedRatings(BaseRatings):
     def blocks(self) -> Sequence[Block]:
         return map_partitions(Ratings.block, self.partitions)
 
-    def split_items(self, values: np.ndarray) -> list[np.ndarray]:
+    @cached_property
+    def rated_items(self) -> int:
+        """How many items have a rating."""
+        sizes = map_partitions(attrgetter("per_item"), self.partitions)
+        return int(reduce_partitions(map_partitions(np.count_nonzero, sizes)))
+
+    def split_items(self, values: np.ndarray) -> Sequence[np.ndarray]:
         """`values`, which have items first, cut as the `partitions` are."""
-        return np.split(values, self.edges[1:-1])
+        return split_rows(values, self.edges)
+
+    def join_labels(self, parts: Sequence[LabelProbabilities]) -> LabelProbabilities:
+        """The partitions' labels as one, which is sharded if the items are."""
+        if not self.has_sharded_items:
+            return LabelProbabilities.joined(parts)
+        columns: list[Any] = list(unzip(parts))
+        return LabelProbabilities._make(ShardedColumn(each, self.edges) for each in columns)
 
     def with_classes(self, classes: Sequence[Name], code: Codes) -> Self:
         """With more `classes`, among which each present class c has the `code[c]`."""
-        gold = np.append(code, np.int32(UNKNOWN))[self.gold]
+        gold = map_rows(np.append(code, np.int32(UNKNOWN)).take, self.gold)
         recode = partial(RatingColumns.with_class_codes, code=code, classes=len(classes))
         return replace(self.with_item_columns(gold=gold), classes=classes).map_rows(recode)
 
-    def _partition(self, first: int, last: int, rows: RatingColumns, offset: int = 0) -> "Ratings":
+    def _partition(self, first: int, by_item: ItemColumns, rows: RatingColumns) -> "Ratings":
         return Ratings(
             by_rating=rows,
-            by_item=self.by_item.partition(first, last),
+            by_item=by_item,
             by_rater=self.by_rater.partition(0, len(self.raters)),
             classes=range(len(self.classes)),
             ordered=self.ordered,
             time_kind=self.time_kind,
-            first=offset + first,
+            first=first,
         )
 
 
@@ -209,6 +261,12 @@ class Ratings(PartitionedRatings):
     def answer(self) -> Codes:
         return self.by_rating.answer
 
+    @property
+    def guess(self) -> LabelProbabilities | None:
+        """Where a fit is to start, if not at the vote."""
+        classes, chances = self.by_item.guess, self.by_item.guess_probability
+        return None if classes is None or chances is None else LabelProbabilities(classes, chances)
+
     def __len__(self) -> int:
         return len(self.item)
 
@@ -238,7 +296,7 @@ class Ratings(PartitionedRatings):
         rows = self.by_rating.take(slice(self.start[first], self.start[last]))
         if first:
             rows = replace(rows, item=rows.item - np.int32(first))
-        return self._partition(first, last, rows, self.first)
+        return self._partition(self.first + first, self.by_item.partition(first, last), rows)
 
     def rows_of(self, items: Integers) -> RatingColumns:
         if len(items) == 1:  # the report asks for one at a time
@@ -272,7 +330,7 @@ class Ratings(PartitionedRatings):
     def block(self) -> Block:
         # NumPy sorts short integers in linear time.
         short = self.rater.astype(np.uint16) if len(self.raters) <= 2**16 else self.rater
-        order, guess = np.argsort(short, kind="stable"), self.by_item.guess
+        order, guess = np.argsort(short, kind="stable"), self.guess
         return Block(
             first=self.first,
             start=self.start,
@@ -282,15 +340,19 @@ class Ratings(PartitionedRatings):
             rater_start=offsets(self.rater, len(self.raters)),
             rated_item=self.item[order],
             rated_answer=self.answer[order],
-            guess=np.empty((0, 0)) if guess is None else guess,
+            guess=np.empty((0, 0)) if guess is None else guess.dense(len(self.classes)),
         )
 
 
 def partition_edges(start: Integers, count: int | None = None) -> list[int]:
     """Where to cut items, whose ratings begin at `start`, into partitions of about equal size."""
-    count = count or max(-(-int(start[-1]) // BLOCK_SIZE), 1)
-    cuts = np.searchsorted(start, np.linspace(0, start[-1], count + 1)[1:-1])
+    cuts = np.searchsorted(start, even_cuts(int(start[-1]), count))
     return list(np.unique([0, *cuts, len(start) - 1]).tolist())
+
+
+def even_cuts(ratings: int, count: int | None = None) -> Floats:
+    """After how many `ratings` each partition but the first would begin, were they all equal."""
+    return np.linspace(0, ratings, (count or max(-(-ratings // BLOCK_SIZE), 1)) + 1)[1:-1]
 
 
 def count_votes(block: Block, classes: int) -> Floats:

@@ -1,16 +1,16 @@
-"""Ratings that are not all in this process: on a cluster's workers, or gone but for a digest."""
+"""Ratings that are not all in this process: on a cluster's workers, or in files with a digest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dicast._data.columns import NO_RATINGS, RatingColumns
+from dicast._data.columns import NO_RATINGS, ItemColumns, RatingColumns
 from dicast._data.findings import Interval
+from dicast._data.label_summary import LabelSummary
 from dicast._data.ratings import BaseRatings, Counts, PartitionedRatings, Ratings
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.errors import InputError
@@ -19,7 +19,7 @@ from dicast._utils.partitions import map_partitions, reduce_partitions
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ShardedRatings(PartitionedRatings):
-    """Ratings that exist only as partitions, which may be on a cluster's workers."""
+    """Ratings that exist only as partitions, which may be on a cluster's workers or in files."""
 
     shards: Sequence[RatingColumns]  # each partition's ratings, with its items numbered from zero
     shard_edges: list[int]
@@ -38,8 +38,8 @@ class ShardedRatings(PartitionedRatings):
 
     @cached_property
     def partitions(self) -> Sequence[Ratings]:
-        empty = [self._partition(first, last, NO_RATINGS) for first, last in pairwise(self.edges)]
-        return map_partitions(_with_rows, empty, self.shards)
+        fill = partial(_filled, self._partition(0, ItemColumns.named(()), NO_RATINGS))
+        return map_partitions(fill, self.edges[:-1], self.by_item.split(self.edges), self.shards)
 
     def rows_of(self, items: Integers) -> RatingColumns:
         wanted = np.split(items, np.searchsorted(items, self.edges[1:-1]))
@@ -57,8 +57,8 @@ def rewrite_partitions(
     return ratings.convert(ShardedRatings, shards=shards, shard_edges=ratings.edges, **changes)
 
 
-def _with_rows(partition: Ratings, rows: RatingColumns) -> Ratings:
-    return replace(partition, by_rating=rows)
+def _filled(empty: Ratings, first: int, by_item: ItemColumns, rows: RatingColumns) -> Ratings:
+    return replace(empty, first=first, by_item=by_item, by_rating=rows)
 
 
 def _rows_after(change: Callable[[Ratings], Ratings], partition: Ratings) -> RatingColumns:
@@ -100,10 +100,12 @@ class RatingsDigest(BaseRatings):
     uninformative: str | None  # why the ratings cannot tell good raters from bad, if they cannot
     alpha: float | None  # Krippendorff's
     pairs: PairCounts
-    confusions: ConfusionCounts
-    overturned: Integers  # the items, gold apart, whose label has fewer votes than another class
+    confusions: ConfusionCounts  # empty if the model's own say all that is needed
+    labels: LabelSummary
     chance_accuracy: Floats  # what each rater's answers would score if shuffled among the items
     agreement: dict[str, Interval] | None  # earlier releases did not store it
+    shards: Sequence[RatingColumns] = ()  # as in `ShardedRatings`, if the fit has them in files
+    shard_edges: Sequence[int] = ()
 
     @property
     def counts(self) -> Counts:
@@ -115,15 +117,27 @@ class RatingsDigest(BaseRatings):
         return self.kept_rows.take(np.isin(self.kept_rows.item, items))
 
 
-def require_all(ratings: BaseRatings, task: str) -> Ratings:
+def require_all(ratings: Ratings | RatingsDigest, task: str) -> Ratings | ShardedRatings:
     """The `ratings` for a `task` that needs every one, or an error if the fit has not kept them."""
-    if not isinstance(ratings, Ratings):
+    if isinstance(ratings, Ratings):
+        return ratings
+    if not ratings.shards:
         raise _not_kept(task)
-    return ratings
+    edges = list(ratings.shard_edges)
+    return ratings.convert(ShardedRatings, shards=ratings.shards, shard_edges=edges)
+
+
+def all_here(ratings: Ratings | ShardedRatings) -> Ratings:
+    """With every rating and every item in this process."""
+    if isinstance(ratings, Ratings):
+        return ratings
+    parts = zip(ratings.edges, ratings.shards, strict=False)
+    rows = [replace(own, item=own.item + np.int32(first)) for first, own in parts]
+    return ratings.with_items_here().convert(Ratings, by_rating=RatingColumns.concat(rows))
 
 
 def _not_kept(task: str) -> InputError:
     return InputError(
-        f"{task} needs all the ratings, and a fit that was sharded over a cluster does not keep "
-        "them. Fit the ratings again without a scheduler, or a part of the items if they are many."
+        f"{task} needs all the ratings. A sharded fit has them in the folder 'shards' beside its "
+        "fit.nc, and this one has no such folder. Fit again, and keep the result as a folder."
     )

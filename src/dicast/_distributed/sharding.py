@@ -2,12 +2,12 @@
 
 Each worker reads a group of files and reports names and counts (`parquet`). The client then assigns
 the codes, with the same warnings and errors as in a local read. Last, the workers exchange ratings
-until each shard has whole items (`shuffle`).
+until each shard has whole items (`shuffle`), with those of any stored fit (`joining`).
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, get_args
@@ -15,30 +15,28 @@ from typing import Any, Protocol, get_args
 import numpy as np
 import polars as pl
 
-from dicast._data.columns import ItemColumns, Name, RaterColumns
+from dicast._data.columns import Name, RaterColumns
+from dicast._data.ratings import BaseRatings
 from dicast._data.sharded import ShardedRatings
+from dicast._distributed.joining import Unsorted
 from dicast._distributed.parquet import (
     File,
-    Lookup,
     Summary,
-    UnshardableError,
-    code_items,
+    coded,
     read_files,
 )
-from dicast._distributed.shuffle import Coding, shuffle
-from dicast._distributed.tasks import Cluster
+from dicast._distributed.tasks import Cluster, Task
 from dicast._io import matching
 from dicast._io.coding.ratings import (
     Blanks,
     check_blanks,
-    check_size,
     choose_classes,
     undeclared,
 )
 from dicast._io.detect import describe_file_raters, find_documents, join_descriptions
 from dicast._io.formats import sources
-from dicast._io.options import Keep, Layout, Repeats
-from dicast._io.tables import Batch, RawTable, Table, Warn, restore
+from dicast._io.options import Layout, Repeats
+from dicast._io.tables import Batch, Kind, RawTable, Table, Warn, restore
 from dicast._utils import errors
 from dicast._utils.errors import require_choice
 from dicast.models._base.model import Model
@@ -60,67 +58,33 @@ class Source(Protocol):
     def repeats(self) -> Repeats | None: ...
     @property
     def features(self) -> Any: ...
-    @property
-    def group(self) -> Any: ...
-    @property
-    def item_table(self) -> Any: ...
+
+
+def is_sharded(source: Source, model: Model, earlier: BaseRatings | None) -> bool:
+    """Whether the ratings are to stay on the workers. If the user may expect it, warn if not."""
+    stored = isinstance(earlier, ShardedRatings)
+    if not (stored or is_partitioned(source.ratings)):
+        return False
+    reasons = {
+        f"only {', '.join(SHARDED_MODELS)} can be sharded": model.name not in SHARDED_MODELS,
+        "a fit with features needs them": source.features is not None,
+        "the fit to start from is not sharded": earlier is not None and not stored,
+        "they have tags": source.layout.tags is not None,
+        "they have times": source.layout.time is not None,
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        warn_not_sharded(reason)
+    return not reason
 
 
 def read_on_workers(
-    source: Source, model: Model, cluster: Cluster, warn: Warn, *, has_start: bool
-) -> tuple[Table, ShardedRatings] | None:
-    """A table without rows that describes the input, and the ratings, which stay on the workers.
+    source: Source, layout: Layout, cluster: Cluster, warn: Warn
+) -> tuple[Table, Unsorted]:
+    """A table without rows that describes a partitioned input, and its ratings.
 
-    It is None if the client must read the ratings itself.
+    If it raises `UnshardableError`, it has given no warning yet.
     """
-    if not _is_partitioned(source.ratings):
-        return None
-    try:
-        if model.name not in SHARDED_MODELS:
-            raise UnshardableError(f"only {', '.join(SHARDED_MODELS)} can be sharded")
-        if source.features is not None or has_start:
-            raise UnshardableError(
-                f"a fit with {'a start' if has_start else 'features'} needs them"
-            )
-        if source.group and source.item_table is None:
-            raise UnshardableError("the groups are in the ratings, and not in an item table")
-        if source.layout.time is not None or source.layout.tags is not None:
-            raise UnshardableError(f"they have {'tags' if source.layout.tags else 'times'}")
-        return _read_shards(cluster, source, warn)
-    except UnshardableError as reason:
-        _warn_not_sharded(str(reason), "chains")
-        return None
-
-
-def warn_if_partitioned(ratings: object) -> None:
-    """Tell the user that a comparison on a cluster reads partitioned ratings on the client."""
-    if _is_partitioned(ratings):
-        _warn_not_sharded("a comparison is not sharded", "fits")
-
-
-def _warn_not_sharded(reason: str, spread: str) -> None:
-    errors.warn(
-        f"All the ratings are read on this machine, since {reason}. The {spread} are still spread "
-        "over the workers."
-    )
-
-
-def _is_partitioned(source: Any) -> bool:
-    """Whether `source` is a folder of Parquet files, or several of them."""
-    if not sources.is_file(source):
-        return False
-    documents, _ = find_documents(source, lambda _: None, rated=True)
-    paths = source if isinstance(source, list | tuple) else [source]
-    if any(each.extension not in ("parquet", "pq") for each in documents):
-        return False
-    several = len(documents) > 1 or isinstance(sources.named(paths[0]), Path)
-    return several and all(Path(*each.parts).is_file() for each in documents)
-
-
-def _read_shards(cluster: Cluster, source: Source, warn: Warn) -> tuple[Table, ShardedRatings]:
-    """Read and code the ratings. If it raises `UnshardableError`, it has given no warning yet."""
     classes, repeats = source.classes, source.repeats
-    layout = source.layout.keeping(Keep(repeats=repeats is not None))
     if repeats is not None:
         require_choice("repeats", repeats, get_args(Repeats))
     listing_warnings: list[str] = []
@@ -132,38 +96,62 @@ def _read_shards(cluster: Cluster, source: Source, warn: Warn) -> tuple[Table, S
     summaries: list[Summary] = cluster.fetch(
         cluster.submit("summary", [(attrgetter("summary"), [content]) for content in contents])
     )
-    for message in (
-        *listing_warnings,
-        *(message for summary in summaries for message in summary.warnings),
-    ):
+    for message in chain(listing_warnings, *(summary.warnings for summary in summaries)):
         warn(message)
     table = _merged_table(batch, summaries, warn)
+    spelled, kind = _classes(table, summaries, classes, warn)
+    rater_codes, raters = matching.code_ids(pl.concat(summary.raters for summary in summaries))
+    matching.check_lengths(raters, "rater", table.source)
+    ends = np.cumsum([len(summary.raters) for summary in summaries])
+    tasks: list[Task] = [
+        (partial(coded, own, matching.find_labels(summary.labels["label"], spelled)), [content])
+        for own, summary, content in zip(
+            np.split(rater_codes, ends[:-1]), summaries, contents, strict=True
+        )
+    ]
+    by_rater = RaterColumns(restore(raters, table.kinds["rater"]))
+    names = by_rater, restore(spelled, kind), table.kinds["item"]
+    return table, Unsorted(
+        cluster.submit("read", tasks), *names, repeats, batch.first_row(len(files))
+    )
+
+
+def _classes(
+    table: Table, summaries: list[Summary], declared: Sequence[Name] | None, warn: Warn
+) -> tuple[list[str], Kind]:
     labels = pl.concat(summary.labels for summary in summaries)
     labels = labels.group_by("label", maintain_order=True).agg(pl.first("row"), pl.sum("times"))
-    count = int(labels["times"].sum())
-    check_blanks(table.source, table.place, count, _merged_blanks(summaries), warn)
-    spelled, kind = choose_classes(
-        table, labels["label"], labels["times"].to_numpy(), classes, warn
-    )
+    times = labels["times"].to_numpy()
+    check_blanks(table.source, table.place, int(times.sum()), _merged_blanks(summaries), warn)
+    spelled, kind = choose_classes(table, labels["label"], times, declared, warn)
     if ((answers := matching.find_labels(labels["label"], spelled)) < 0).any():
         raise undeclared(table, labels, answers, spelled)
-    rater_texts = pl.concat(summary.raters for summary in summaries).unique()
-    rater_codes, raters = matching.code_distinct_ids(rater_texts)
-    matching.check_lengths(raters, "rater", table.source)
-    items, lookup = code_items(cluster, contents)
-    check_size(table.source, len(items.names), len(spelled))
-    shape = len(items.names), len(raters), len(spelled)
-    coding = Coding(Lookup(rater_texts, rater_codes), spelled, shape, repeats, count)
-    rows, edges, repeated = shuffle(cluster, contents, lookup, coding)
-    repeated.warn(items.names, raters, warn)
-    by_item = ItemColumns.named(restore(items.names, table.kinds["item"]), items.appearance)
-    return table, ShardedRatings(
-        shards=rows,
-        shard_edges=edges,
-        by_item=replace(by_item, text=items.texts),
-        by_rater=repeated.attach(RaterColumns(restore(raters, table.kinds["rater"]))),
-        classes=restore(spelled, kind),
+    return spelled, kind
+
+
+def warn_if_partitioned(ratings: object) -> None:
+    """Tell the user that a comparison on a cluster reads partitioned ratings on the client."""
+    if is_partitioned(ratings):
+        warn_not_sharded("a comparison is not sharded", "fits")
+
+
+def warn_not_sharded(reason: str, spread: str = "chains") -> None:
+    errors.warn(
+        f"All the ratings are read on this machine, since {reason}. The {spread} are still spread "
+        "over the workers."
     )
+
+
+def is_partitioned(source: Any) -> bool:
+    """Whether `source` is a folder of Parquet files, or several of them."""
+    if source is None or not sources.is_file(source):
+        return False
+    documents, _ = find_documents(source, lambda _: None, rated=True)
+    paths = source if isinstance(source, list | tuple) else [source]
+    if any(each.extension not in ("parquet", "pq") for each in documents):
+        return False
+    several = len(documents) > 1 or isinstance(sources.named(paths[0]), Path)
+    return several and all(Path(*each.parts).is_file() for each in documents)
 
 
 def _list_files(source: Any, warn: Warn) -> tuple[Batch, list[File]]:

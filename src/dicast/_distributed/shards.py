@@ -8,7 +8,7 @@ shard, called a round. A sweep and the recording of its state therefore cost a s
 import pickle
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, count, pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -90,20 +90,17 @@ class Shards(Remote[Partition]):
     def __len__(self) -> int:
         return self._layout.partitions
 
-    def __iter__(self) -> Iterator[Partition]:
-        yield from self[:]
+    def pick(self, indices: Sequence[int]) -> list[Partition]:
+        return list(chain.from_iterable(self._layout.cluster.fetch(self.by_shard(indices))))
 
-    def __getitem__(self, where: Any) -> Any:
-        wanted = range(len(self))[where]
-        if isinstance(wanted, int):
-            return self[wanted : wanted + 1][0]
+    def by_shard(self, indices: Sequence[int]) -> list[Future]:
+        """For each shard that has some of the partitions `indices`, a future of their list."""
         tasks: list[Task] = []
+        wanted = set(indices)
         for (first, last), future in zip(self._layout.spans, self._futures(), strict=True):
-            if indices := [index - first for index in range(first, last) if index in wanted]:
-                tasks.append((partial(_take, self._key, indices), [future]))
-        cluster = self._layout.cluster
-        found = list(chain.from_iterable(cluster.fetch(cluster.submit("take", tasks))))
-        return found if wanted.step > 0 else found[::-1]
+            if own := [index - first for index in range(first, last) if index in wanted]:
+                tasks.append((partial(_take, self._key, own), [future]))
+        return self._layout.cluster.submit("take", tasks)
 
     def _futures(self) -> list[Future]:
         """A future for each shard. It starts a round if this sequence is still a pending map."""

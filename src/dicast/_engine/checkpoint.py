@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from dicast._data.columns import Columns
 from dicast._data.ratings import PartitionedRatings, Ratings
 from dicast._engine import serialization
 from dicast._engine.run import ChainState
@@ -207,19 +208,24 @@ def checkpoint_at(folder: Any, *, resume: bool) -> Checkpoint | None:
 
 def _digest(ratings: PartitionedRatings) -> str:
     """Of all that a model can see, whether the ratings are here or on a cluster."""
-    columns = [*ratings.by_item.present(), *ratings.by_rater.present()]
-    arrays = {
-        name: values
-        for name, _, values in columns
-        if isinstance(values, np.ndarray) and name != "position"
-    }
-    parts = list(map_partitions(_digest_of_part, ratings.partitions))
-    labels = np.array([*arrays, *parts])
-    return _hashed([np.array([*ratings.shape, ratings.ordered]), labels, *arrays.values()])
+    parts = map_partitions(_digest_of_part, ratings.partitions)
+    whole = np.array([*ratings.shape, ratings.ordered]), np.array(list(parts))
+    return _hashed([*whole, *_named_arrays(ratings.by_rater, ratings.by_item, partitioned=False)])
 
 
 def _digest_of_part(part: Ratings) -> str:
-    return _hashed([values for _, _, values in part.by_rating.present()])
+    return _hashed(_named_arrays(part.by_rating, part.by_item, part.by_rater, partitioned=True))
+
+
+def _named_arrays(*groups: Columns, partitioned: bool) -> list[np.ndarray]:
+    """The names of the columns that partitions carry, or of the others, and then their values."""
+    arrays = {
+        name: values
+        for group in groups
+        for name, spec, values in group.present()
+        if isinstance(values, np.ndarray) and spec.partitioned == partitioned and name != "position"
+    }
+    return [np.array(list(arrays)), *arrays.values()]
 
 
 def _hashed(arrays: Sequence[np.ndarray | None]) -> str:

@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,18 @@ DAMAGE_ERRORS = (
 )
 """What reading a damaged file may raise."""
 DRAFT_SUFFIX = ".part"
+
+
+Value = TypeVar("Value")
+
+
+class Transient(Generic[Value]):
+    """A part of a state that can be computed again. Once serialized, its `value` is None."""
+
+    value: Value | None = None
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
 
 
 class Serialized(NamedTuple):
@@ -95,7 +107,8 @@ class _Encoder:
         name = f"{kind.__module__}:{kind.__qualname__}"
         if isinstance(value, tuple):
             return [name, *map(index, value)]
-        self.unfilled.append(value)
+        if not isinstance(value, Transient):
+            self.unfilled.append(value)
         return [name]
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dicast._data.sharded_column import ShardedColumn
 from dicast._utils import limits
 from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, quoted
@@ -94,9 +95,20 @@ def code_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
 
 def code_distinct_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
     """As `code_ids`, for texts without duplicates."""
+    codes, names = rank_ids(texts)
+    return codes, names.to_list()
+
+
+def are_keys(texts: pl.Series) -> bool:
+    """Whether each id is plainly its own key, which is far quicker to see than to make the keys."""
+    return not texts.str.contains("^[^!-~]|[^ -~]| $").any()
+
+
+def rank_ids(texts: pl.Series) -> tuple[Codes, pl.Series]:
+    """As `code_distinct_ids`, with the names as a series."""
     text = pl.col("text")
     frame = texts.to_frame("text").with_row_index()
-    if not frame.select(text.str.contains("^[^!-~]|[^ -~]| $").any()).item():  # each is its key
+    if are_keys(texts):
         frame = frame.sort("text")
         ranks, names = np.arange(len(frame)), frame["text"]
     else:
@@ -105,18 +117,38 @@ def code_distinct_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
         ranks, names = opens.cum_sum().to_numpy() - 1, frame["text"].filter(opens)
     codes = np.empty(len(texts), np.int32)
     codes[frame["index"].to_numpy()] = ranks
-    return codes, names.to_list()
+    return codes, names
 
 
 def find_ids(texts: Iterable[str], known: Iterable[object]) -> Codes:
     """The index of each of the `texts` in `known`, or -1."""
-
-    def keys(names: Iterable[object]) -> pl.DataFrame:
-        frame = pl.DataFrame({"key": map(str, names)}, {"key": pl.String})
-        return frame.select(id_key(pl.col("key")))
-
-    places = keys(texts).join(keys(known).with_row_index(), "key", "left", maintain_order="left")
+    keys = id_keys(texts)
+    if isinstance(known, ShardedColumn):
+        return _find_in_shards(keys, known)
+    places = id_keys(known).to_frame().with_row_index()
+    places = keys.to_frame().join(places, "key", "left", maintain_order="left")
     return places["index"].cast(pl.Int32).fill_null(-1).to_numpy().astype(np.int32)
+
+
+def id_keys(names: Iterable[object]) -> pl.Series:
+    frame = pl.DataFrame({"key": map(str, names)}, {"key": pl.String})
+    return frame.select(id_key(pl.col("key"))).to_series()
+
+
+def _find_in_shards(keys: pl.Series, known: ShardedColumn) -> Codes:
+    """Names are in the order of their keys, so each is looked for in only one partition."""
+    firsts = np.array(known.edges[:-1])
+    part = id_keys(known[firsts[1:]]).search_sorted(keys, "right").to_numpy().astype(np.int64)
+    order = np.argsort(part, kind="stable")
+    rows = np.split(order, np.searchsorted(part[order], np.arange(1, len(firsts))))
+    found = known.parts.map(_find_keys, [keys.gather(own) for own in rows], known.parts)
+    codes = np.empty(len(keys), np.int32)
+    codes[order] = np.concatenate(list(found))
+    return np.where(codes < 0, codes, codes + firsts[part]).astype(np.int32)
+
+
+def _find_keys(keys: pl.Series, names: Iterable[object]) -> Codes:
+    return find_ids(keys, names if len(keys) else ())
 
 
 def label_key(text: str) -> str:

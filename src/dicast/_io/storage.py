@@ -6,11 +6,12 @@ docs/results.md describes the layout. A change that an earlier dicast would misr
 
 import json
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dicast._data.columns import UNKNOWN, RatingColumns
-from dicast._data.findings import Interval, ModelFindings
+from dicast._data.findings import ModelFindings
 from dicast._data.groups import GroupEstimates, RaterGroups
 from dicast._data.posterior import (
     Estimate,
@@ -21,9 +22,10 @@ from dicast._data.posterior import (
     Posterior,
     Variable,
 )
-from dicast._data.ratings import Counts, Ratings
-from dicast._data.sharded import ConfusionCounts, PairCounts, RatingsDigest
+from dicast._data.ratings import Ratings
+from dicast._data.sharded import RatingsDigest
 from dicast._io import netcdf
+from dicast._io.stored_digest import read_digest, write_digest
 from dicast._io.stored_parts import (
     FORMAT_VERSION,
     FitInfo,
@@ -50,19 +52,6 @@ _FEATURES = {
     "confusion_effect": ("feature", "confusion_rank"),
     "chain_support": ("feature", "chain"),
 }
-# The arrays of a `RatingsDigest`. A name that ends in `_code_` and an axis holds that axis's codes.
-_DIGEST = {
-    "ratings_by_rater": ("rater",),
-    "ratings_by_class": ("class",),
-    "guessing": ("rater",),
-    "overturned_code_item": ("overturned",),
-    "compared_code_rater": ("compared",),
-    **dict.fromkeys(("shared", "own", "both"), ("compared", "compared_with")),
-    **{
-        f"confusion_{name}": ("confusion_entry",)
-        for name in ("code_rater", "true_code_class", "answer_code_class", "part", "whole", "blur")
-    },
-}
 
 
 class StoredFit(NamedTuple):
@@ -74,6 +63,9 @@ class StoredFit(NamedTuple):
 def write_fit(path: Path, fit: StoredFit) -> None:
     ratings, posterior, about = fit
     with netcdf.writing(path) as file:
+        if isinstance(ratings, RatingsDigest):
+            ratings, labels = write_digest(file, ratings, posterior.labels)
+            posterior = replace(posterior, labels=labels)
         file.attrs[netcdf.RATERS_VERSION] = _lowest_version(fit)
         file.attrs["about"] = json.dumps(about.to_json())
         if posterior.convergence is not None:
@@ -96,9 +88,11 @@ def _lowest_version(fit: StoredFit) -> int:
     ratings, posterior, _ = fit
     by_chain = posterior.features is not None and posterior.features.chain_support is not None
     needs = {
-        5: bool(ratings.attributes) or by_chain or ratings.time_kind is not None,
+        5: bool(ratings.attributes)
+        or by_chain
+        or ratings.time_kind is not None
+        or isinstance(ratings, RatingsDigest),
         4: posterior.difference is not None,
-        3: isinstance(ratings, RatingsDigest),
         2: ratings.by_item.features is not None,
     }
     return max((version for version, needed in needs.items() if needed), default=1)
@@ -108,13 +102,6 @@ def _write_ratings(file: Any, ratings: Ratings | RatingsDigest) -> None:
     rows = ratings.by_rating if isinstance(ratings, Ratings) else ratings.kept_rows
     write_answers(file, ratings, rows)
     write_names(file, "class", ratings.classes)
-    if isinstance(ratings, RatingsDigest):
-        notes = {"unchecked": ratings.uninformative, "alpha": ratings.alpha}
-        file.attrs["digest"] = json.dumps({**notes, "agreement": ratings.agreement})
-        arrays: list[Any] = [*ratings.rating_counts, ratings.chance_accuracy, ratings.overturned]
-        arrays += [*ratings.pairs, *ratings.confusions]
-        for name, values in zip(_DIGEST, arrays, strict=True):
-            netcdf.add_array(file, f"digest_{name}", _DIGEST[name], values)
 
 
 def _reported(posterior: Posterior) -> dict[str, Variable]:
@@ -167,7 +154,7 @@ def _prefixed(file: Any, prefix: str) -> dict[str, Variable]:
     }
 
 
-def _read_ratings(file: Any) -> Ratings | RatingsDigest:
+def _read_ratings(file: Any) -> Ratings:
     classes, rows = read_names(file, "class"), read_columns(file, RatingColumns)
     ratings = Ratings(
         **read_answers(file),
@@ -177,34 +164,21 @@ def _read_ratings(file: Any) -> Ratings | RatingsDigest:
         feature_columns=json.loads(file.attrs.get("feature_columns", "null")),
         time_kind=file.attrs.get("time_kind"),
     )
-    sizes = dict(zip(("item", "rater", "class"), ratings.shape, strict=True))
-    for codes, size in zip((rows.item, rows.rater, rows.answer), ratings.shape, strict=True):
-        check_codes(codes, size)
+    check_codes(rows.rater, len(ratings.raters))
+    check_codes(rows.answer, len(classes))
     check_codes(ratings.gold, len(classes), UNKNOWN)
-    if "digest" not in file.attrs:
-        return ratings
-    arrays = [file[f"digest_{name}"][...] for name in _DIGEST]
-    for name, values in zip(_DIGEST, arrays, strict=True):
-        if (axis := name.partition("_code_")[2]) in sizes:
-            check_codes(values, sizes[axis])
-    per_rater, per_class, chance_accuracy, overturned, *rest = arrays
-    notes = json.loads(file.attrs["digest"])
-    return ratings.convert(
-        RatingsDigest,
-        kept_rows=rows,
-        rating_counts=Counts(per_rater, per_class),
-        uninformative=notes["unchecked"],
-        alpha=notes["alpha"],
-        agreement={k: Interval(*x) for k, x in (notes.get("agreement") or {}).items()} or None,
-        pairs=PairCounts(*rest[:4]),
-        confusions=ConfusionCounts(*rest[4:]),
-        overturned=overturned,
-        chance_accuracy=chance_accuracy,
-    )
+    return ratings
 
 
-def read_contents(file: Any) -> StoredFit:
-    ratings, about = _read_ratings(file), read_about(file)
+def read_contents(file: Any, folder: Path) -> StoredFit:
+    """The fit in a `file`, which is in the `folder`."""
+    listed, about = _read_ratings(file), read_about(file)
+    labels = LabelProbabilities(file["label"][...], file["label_probability"][...])
+    check_codes(labels.classes, len(listed.classes))
+    ratings: Ratings | RatingsDigest = listed
+    if "digest" in file.attrs:
+        ratings, labels = read_digest(file, folder, listed, labels)
+    check_codes(listed.item, len(ratings.items))
     convergence, features, gold_check = None, None, None
     if "convergence" in file.attrs:
         convergence = read_convergence(file)
@@ -218,7 +192,7 @@ def read_contents(file: Any) -> StoredFit:
         gold_check = GoldCheck(confidence, right > 0)
     estimates = {name: Estimate(*file[name][...]) for name in _ESTIMATES if name in file.variables}
     posterior = Posterior(
-        LabelProbabilities(file["label"][...], file["label_probability"][...]),
+        labels,
         Estimate(*file["accuracy"][...]),
         parameters,
         {name: variable.values for name, variable in _prefixed(file, "trace_").items()},
@@ -235,5 +209,4 @@ def read_contents(file: Any) -> StoredFit:
         grades=read_record(file, GradeErrors),
         draws=_prefixed(file, "drawn_"),
     )
-    check_codes(posterior.labels.classes, len(ratings.classes))
     return StoredFit(ratings, posterior, about)

@@ -18,7 +18,8 @@ from dicast._version import VERSION
 FORMAT_VERSION = 5
 """Version 2 adds the items' features, and 3 a digest in place of the ratings. Version 4 has the
 present method of the default model, with its raters' differences and confusions. Version 5 adds the
-items' further columns, groups, each latent feature's support by chain, and fits of other kinds.
+items' further columns, groups, each latent feature's support by chain, fits of other kinds, and a
+sharded fit's files.
 
 A fit is written in the lowest version that holds it.
 """

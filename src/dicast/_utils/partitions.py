@@ -23,7 +23,7 @@ _here = threading.local()
 
 
 class Remote(Sequence[Partition]):
-    """Partitions that other processes hold."""
+    """Partitions that other processes hold, or that are in files."""
 
     @abstractmethod
     def map(self, function: Callable[..., Other], *columns: Sequence[Any]) -> "Remote[Other]":
@@ -31,6 +31,43 @@ class Remote(Sequence[Partition]):
 
     @abstractmethod
     def reduce(self, add: Callable[[Sequence[Partition]], Partition]) -> Partition: ...
+
+    @abstractmethod
+    def pick(self, indices: Sequence[int]) -> list[Partition]:
+        """Fetch some partitions, whose `indices` are in ascending order."""
+
+    def __getitem__(self, where: Any) -> Any:
+        wanted = range(len(self))[where]
+        if isinstance(wanted, int):
+            return self.pick([wanted])[0]
+        return self.pick(wanted) if wanted.step > 0 else self.pick(wanted[::-1])[::-1]
+
+    def __iter__(self) -> Iterator[Partition]:
+        yield from self[:]
+
+
+class Lazy(Remote[Partition]):
+    """Partitions that are made anew whenever they are read, so that few are in memory at once."""
+
+    def __init__(self, count: int, make: Callable[[int], Partition]) -> None:
+        self._count, self._make = count, make
+
+    def __len__(self) -> int:
+        return self._count
+
+    def map(self, function: Callable[..., Other], *columns: Sequence[Any]) -> "Lazy[Other]":
+        return Lazy(self._count, lambda at: function(*(column[at] for column in columns)))
+
+    def reduce(self, add: Callable[[Sequence[Partition]], Partition]) -> Partition:
+        def total(run: range) -> Partition:
+            if len(run) == 1:
+                return add([self._make(run[0])])
+            return add([total(run[: _half(len(run))]), total(run[_half(len(run)) :])])
+
+        return total(range(self._count))
+
+    def pick(self, indices: Sequence[int]) -> list[Partition]:
+        return list(map(self._make, indices))
 
 
 @contextmanager

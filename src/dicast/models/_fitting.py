@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from dicast._data.columns import UNKNOWN
 from dicast._data.posterior import Posterior
 from dicast._data.ratings import BaseRatings, PartitionedRatings, Ratings
 from dicast._engine.run import Run
@@ -68,7 +67,7 @@ def nothing_to_compare(ratings: PartitionedRatings, model: Model | None = None) 
     if ratings.per_class.max() == len(ratings):
         given = quoted([ratings.classes[int(ratings.per_class.argmax())]])
         return f"Every rating is {given}, so nothing can be learned about the raters."
-    if (ratings.gold != UNKNOWN).any():
+    if len(ratings.gold_items):
         return None
     unchecked = "so nothing checks the labels. They pass through, and their confidence is a guess."
     if _uses_features(ratings, model):

@@ -46,7 +46,7 @@ class Majority(PartitionedModel):
 
     def fit(self, ratings: PartitionedRatings, run: Run) -> Posterior:
         with using_threads(run.workers):
-            labels = LabelProbabilities.joined(
+            labels = ratings.join_labels(
                 map_partitions(partial(_ranked, ratings.per_class), ratings.partitions)
             )
             accuracy = rater_statistics.accuracy_from(

@@ -28,13 +28,18 @@ _TEXT_KEPT = 300  # characters of each item's text, and of each value
 
 def item_texts(rows: pl.DataFrame, item: Codes, items: int) -> list[str] | None:
     """The start of the first text that each item has."""
+    return None if (texts := first_texts(rows, item, items)) is None else texts.to_list()
+
+
+def first_texts(rows: pl.DataFrame, item: Codes, items: int) -> pl.Series | None:
+    """As `item_texts`, but as a series."""
     if "text" not in rows.columns:
         return None
     given = pl.DataFrame({"item": item, "text": rows["text"]}).filter(~is_blank(rows["text"]))
     first = given.unique("item", keep="first")
     cut = _shortened(first["text"].str.strip_chars())
     texts = pl.repeat("", items, eager=True)
-    return texts.scatter(first["item"], cut).to_list() if len(cut) else None
+    return texts.scatter(first["item"], cut) if len(cut) else None
 
 
 def _shortened(text: pl.Series) -> pl.Series:

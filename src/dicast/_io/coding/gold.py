@@ -81,13 +81,11 @@ def attach_gold(
         )
         ratings = _with_classes(ratings, added, table.kinds["label"])
         label = matching.find_labels(rows["label"], [str(name) for name in ratings.classes])
-    gold = ratings.gold.copy()
-    gold[item] = label
-    refuse_conflicting(table, rows["item"], gold[item] != label, kind)
-    earlier = ratings.by_item.selected
-    chosen = np.zeros(len(gold), bool) if earlier is None else earlier.copy()
-    chosen[item] = selected
-    return ratings.with_item_columns(gold=gold, selected=chosen)
+    items, place = np.unique(item.astype(np.int64), return_inverse=True)
+    gold = np.empty(len(items), np.int32)
+    gold[place] = label
+    refuse_conflicting(table, rows["item"], gold[place] != label, kind)
+    return ratings.with_gold_labels(items, gold, np.full(len(items), selected))
 
 
 def rated_rows(answers: Answers, table: Table, kind: str, warn: Warn) -> tuple[Flags, Codes]:

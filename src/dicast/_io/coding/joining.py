@@ -2,19 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from dicast._data.columns import UNKNOWN, ItemColumns, Name, RaterColumns, RatingColumns
-from dicast._data.ratings import Ratings
+from dicast._data.ratings import BaseRatings, Ratings
 from dicast._io import matching
 from dicast._io.coding.attributes import attribute_texts, with_attributes
 from dicast._io.options import option
 from dicast._io.tables import kind_of, restore
 from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, quoted
+
+
+class JointNames(NamedTuple):
+    """The raters and classes of old and new ratings together, and each side's codes among them."""
+
+    raters: list[Name]
+    classes: list[Name]
+    old_rater: Codes
+    new_rater: Codes
+    old_class: Codes
+    new_class: Codes
+
+    @classmethod
+    def of(
+        cls, old: BaseRatings, raters: Sequence[Name], classes: Sequence[Name], *, declared: bool
+    ) -> "JointNames":
+        """Given the new `raters` and `classes`."""
+        (old_rater, new_rater), all_raters = _union(old.raters, raters)
+        joint = list(classes) if declared else _classes(old.classes, classes)
+        old_class, new_class = (_find(side, joint) for side in (old.classes, classes))
+        if (old_class < 0).any():
+            raise InputError(
+                f"The classes leave out some of the stored fit's: {quoted(old.classes)}."
+            )
+        return cls(all_raters, joint, old_rater, new_rater, old_class, new_class)
+
+    def by_rater(self, old: RaterColumns, new: RaterColumns, replaced: Codes) -> RaterColumns:
+        """`replaced` has the raters of whom a new rating has replaced an old one."""
+        both, keys = RaterColumns.concat([old, new]), np.append(self.old_rater, self.new_rater)
+        found = replace(both.coalesce(keys), name=self.raters, **_repeats(both, keys, replaced))
+        if (family := found.family) is None:
+            return found
+        # A family's code is that of one of its raters.
+        family = np.where(family == UNKNOWN, np.arange(len(family)), self.old_rater[family])
+        return replace(found, family=family.astype(np.int32))
 
 
 def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
@@ -29,11 +64,8 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
             f"Give {option('time')} a column of {old.time_kind}s, or leave it out."
         )
     (old_item, new_item), items = _union(old.items, new.items)
-    (old_rater, new_rater), raters = _union(old.raters, new.raters)
-    classes = list(new.classes) if declared else _classes(old.classes, new.classes)
-    old_class, new_class = (_find(side.classes, classes) for side in (old, new))
-    if (old_class < 0).any():
-        raise InputError(f"The classes leave out some of the stored fit's: {quoted(old.classes)}.")
+    names = JointNames.of(old, new.raters, new.classes, declared=declared)
+    raters, classes, old_rater, new_rater, old_class, new_class = names
     width, soft = len(classes), any(s.by_rating.probabilities is not None for s in (old, new))
     old_rows = _recoded(old, old_item, old_rater, soft=soft).with_class_codes(old_class, width)
     new_rows = _recoded(new, new_item, new_rater, soft=soft).with_class_codes(new_class, width)
@@ -50,20 +82,12 @@ def join(old: Ratings, new: Ratings, *, declared: bool) -> Ratings:
     later = replace(new.by_item, selected=np.zeros(len(new.items), bool), attribute=None)
     by_item = ItemColumns.concat([earlier, later]).coalesce(np.append(old_item, new_item))
 
-    by_rater = RaterColumns.concat([old.by_rater, new.by_rater])
-    keys = np.append(old_rater, new_rater)
-    by_rater = replace(
-        by_rater.coalesce(keys), **_repeats(by_rater, keys, old_rows.rater[replaced])
-    )
-    if (family := by_rater.family) is not None:  # a family's code is that of one of its raters
-        family = np.where(family == UNKNOWN, np.arange(len(raters)), old_rater[family])
-        by_rater = replace(by_rater, family=family.astype(np.int32))
     joined = replace(
         old,
         attributes=(),
         by_rating=by_rating.sorted((len(items), len(raters), width)),
         by_item=replace(by_item, name=items),
-        by_rater=replace(by_rater, name=raters),
+        by_rater=names.by_rater(old.by_rater, new.by_rater, old_rows.rater[replaced]),
         classes=classes,
         time_kind=old.time_kind or new.time_kind,
     )

@@ -41,6 +41,11 @@ class Repeated(NamedTuple):
         pairs = [part.pairs for part in parts if part.pairs is not None]
         return cls(cases, np.sum(pairs, axis=0) if pairs else None)
 
+    def after(self, items: int) -> "Repeated":
+        """Among ratings whose codes begin after so many other `items`."""
+        cases = {way: each._replace(item=each.item + items) for way, each in self.cases.items()}
+        return self._replace(cases=cases)
+
     def attach(self, by_rater: RaterColumns) -> RaterColumns:
         if self.pairs is None:
             return by_rater

@@ -95,8 +95,8 @@ def in_folder(folder: Path) -> list[Document]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _NOT_DATA.match(name))
         results = results_in(Path(parent), names)
+        folders[:] = sorted(name for name in set(folders) - results if not _NOT_DATA.match(name))
         for name in sorted(set(names) - results):
             if not _NOT_DATA.match(name):
                 yield Path(parent, name)

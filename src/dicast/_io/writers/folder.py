@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from dicast._utils.errors import InputError, quoted, warn
 from dicast._version import VERSION
 
 Content = str | bytes | Callable[[Path], None]
-"""A file's text or bytes, or a function that writes it."""
+"""A file's text or bytes, or a function that writes it or makes a folder of files."""
 _RECORDS = {
     f"{name}.json"
     for name in ("summary", "prediction", "comparison", "abstention", "plan", "next", "gp")
@@ -31,7 +32,7 @@ def check_folder(
 
     The JSON file `record` lists the files that were written with it.
     """
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    nearest = nearest_existing(folder)
     if not nearest.is_dir():
         raise InputError(f"{str(nearest)!r} is not a folder. Choose another place for the output.")
     if not os.access(nearest, os.W_OK | os.X_OK):
@@ -45,6 +46,10 @@ def check_folder(
             f"The output would replace {quoted(foreign)} in {str(folder)!r}, which dicast did not "
             "write or is reading. Choose another folder."
         )
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
 
 
 def _try_making(folder: Path, nearest: Path) -> None:
@@ -125,7 +130,9 @@ def _replace_files(stage: Path, folder: Path, record: str, old: list[str], new: 
     (stage / journal.name).replace(journal)
     new = sorted(new, key=lambda name: not name.endswith(".nc"))
     for name in (record, *old):
-        if name not in new[:1]:
+        if (folder / name).is_dir():
+            (folder / name).rename(stage.with_name(f"old-{name}"))
+        elif name not in new[:1]:
             (folder / name).unlink(missing_ok=True)
     for name in (*new, record):
         (stage / name).replace(folder / name)
@@ -138,16 +145,35 @@ def _write(path: Path, content: Content) -> str:
         content(path)
     else:
         path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    for each in path.iterdir() if path.is_dir() else [path]:
+        with each.open("r+b") as file:
+            os.fsync(file.fileno())
+    return _checksum(path)
+
+
+def _checksum(path: Path) -> str:
+    """A folder's is of its files' names and sizes, since reading them all would take too long."""
+    if path.is_dir():
+        sizes = sorted((each.name, each.lstat().st_size) for each in path.iterdir())
+        return hashlib.sha256(json.dumps(sizes).encode()).hexdigest()
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _differs(path: Path, digest: str | None) -> bool:
-    if digest is None or not path.is_file():
+    if digest is None or not (path.is_file() or path.is_dir()):
         return path.is_dir()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() != digest
+    return _checksum(path) != digest
+
+
+def link_files(paths: Iterable[Path], folder: Path) -> None:
+    """Make a `folder` of these files. They are copied only where they cannot be linked."""
+    folder.mkdir()
+    for path in paths:
+        try:
+            (folder / path.name).hardlink_to(path)
+        except OSError:
+            shutil.copyfile(path, folder / path.name)
 
 
 def _keep_edited_copy(path: Path) -> Path:

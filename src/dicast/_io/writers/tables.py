@@ -4,15 +4,15 @@ In CSV, text that a spreadsheet would run as a formula is escaped. The others ke
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import BinaryIO, Literal, NamedTuple, get_args
 
 import polars as pl
 
 from dicast._io.tables import Warn
-from dicast._io.writers.folder import Content
+from dicast._io.writers.folder import Content, link_files
 from dicast._utils.errors import require_choice
 
 Format = Literal["csv", "parquet", "xlsx"]
@@ -26,8 +26,18 @@ _SIGNED_NUMBER = r"^[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 _CELLS_AT_ONCE = 2**18
 
 
+class ParquetParts(NamedTuple):
+    """A table that may be too large for memory, as Parquet files of consecutive rows."""
+
+    paths: Sequence[Path]
+    height: int
+
+
+AnyTable = pl.DataFrame | ParquetParts
+
+
 def table_files(
-    tables: Mapping[str, pl.DataFrame | None], kind: Format, warn: Warn
+    tables: Mapping[str, AnyTable | None], kind: Format, warn: Warn
 ) -> dict[str, Content | None]:
     """The content of each table's file, and None for its stale files in the other formats."""
     require_choice("format", kind, FORMATS)
@@ -36,12 +46,16 @@ def table_files(
         files |= dict.fromkeys(f"{name}.{each}" for each in FORMATS)
         if table is None:
             continue
-        if kind == "parquet":
+        if isinstance(table, ParquetParts):  # they are kept in any format
+            files[f"{name}.parquet"] = partial(link_files, table.paths)
+            if kind == "xlsx" and table.height <= _SHEET_ROWS:
+                table = pl.concat(_parts(table))
+        elif kind == "parquet":
             table.write_parquet(buffer := io.BytesIO())
             files[f"{name}.parquet"] = buffer.getvalue()
-        elif kind == "xlsx" and _fits_a_sheet(table):
+        if kind == "xlsx" and isinstance(table, pl.DataFrame) and _fits_a_sheet(table):
             files[f"{name}.xlsx"] = _workbook(name, table)
-        else:
+        elif kind != "parquet":
             files[f"{name}.csv"] = partial(write_csv, table)
             if kind == "xlsx":
                 warn(f"The table {name} is too large for Excel, and is written as {name}.csv.")
@@ -77,14 +91,25 @@ def to_csv(table: pl.DataFrame) -> str:
     return _escape_formulas(table).write_csv()
 
 
-def write_csv(table: pl.DataFrame, path: Path) -> None:
-    """Write CSV in chunks. Python does the writing, since it reports a full disk clearly."""
-    rows = _CELLS_AT_ONCE // table.width + 1
+def write_csv(table: AnyTable, path: Path) -> None:
     with path.open("wb") as file:
-        for first in range(0, max(len(table), 1), rows):
-            part = _escape_formulas(table.slice(first, rows))
-            part.write_csv(buffer := io.BytesIO(), include_header=not first)
+        stream_csv(table, file)
+
+
+def stream_csv(table: AnyTable, file: BinaryIO) -> None:
+    """Write CSV in chunks. Python does the writing, since it reports a full disk clearly."""
+    for number, frame in enumerate(_parts(table)):
+        rows = _CELLS_AT_ONCE // frame.width + 1
+        for first in range(0, max(len(frame), 1), rows):
+            part = _escape_formulas(frame.slice(first, rows))
+            part.write_csv(buffer := io.BytesIO(), include_header=not (number or first))
             file.write(buffer.getbuffer())
+
+
+def _parts(table: AnyTable) -> Iterator[pl.DataFrame]:
+    if isinstance(table, pl.DataFrame):
+        return iter([table])
+    return (pl.read_parquet(path.read_bytes()) for path in table.paths)
 
 
 def _escape_formulas(table: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicast._data.columns import UNKNOWN
-from dicast._data.posterior import FEW, MANY_CLASSES
+from dicast._data.posterior import FEW, MANY_CLASSES, LabelProbabilities
 from dicast._data.ratings import BaseRatings, Ratings
 from dicast._utils.arrays import Codes, Floats, Integers, Singles
 
@@ -114,6 +114,14 @@ class Answers(NamedTuple):
             return probabilities
         rows = np.broadcast_to(probabilities, (len(self.votes), probabilities.shape[1]))
         own = np.take_along_axis(rows, self.candidates, axis=1)
+        return np.column_stack([own, np.maximum(1 - own.sum(axis=1), 1e-300)])
+
+    def of_labels(self, labels: LabelProbabilities, classes: int) -> Floats:
+        """As `by_column`, without an array of items x classes."""
+        if not self.sparse:
+            return labels.dense(classes)
+        items = np.arange(len(self.votes), dtype=np.int32)
+        own = np.column_stack([labels.of_answers(items, x, classes) for x in self.candidates.T])
         return np.column_stack([own, np.maximum(1 - own.sum(axis=1), 1e-300)])
 
     def by_class(self, values: Floats, classes: int) -> Floats:

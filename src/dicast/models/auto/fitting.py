@@ -7,11 +7,7 @@ import numpy as np
 
 from dicast._data.findings import DependenceSummary, ModelFindings
 from dicast._data.groups import Grouping
-from dicast._data.posterior import (
-    Estimate,
-    LabelProbabilities,
-    Posterior,
-)
+from dicast._data.posterior import NO_LABELS, Estimate, Posterior
 from dicast._data.ratings import PartitionedRatings
 from dicast._engine.diagnostics import assess_labels
 from dicast._engine.run import Run
@@ -28,7 +24,6 @@ from dicast.models.auto.regression import Constants
 from dicast.models.auto.statements import draw_statements
 
 _GOLD, _TRUTHS, _GROUPS = (2, 0), (3, 0), (3, 1)  # the keys of random streams
-_NO_LABELS = LabelProbabilities(np.empty((0, 0), np.int32), np.empty((0, 0)))
 
 NO_GOLD = (
     "A mistake that all raters share looks like the truth, and no fit can see it. The confidence "
@@ -57,7 +52,7 @@ def conclude(
     names = "log_likelihood", "mean_rater_accuracy"
     traces = dict(zip(names, np.array(matrices.traces).T[:, None], strict=True))
     convergence = assess_labels(matrices.change, traces)
-    posterior = Posterior(_NO_LABELS, Estimate(*np.empty((3, 0))), {}, traces, convergence)
+    posterior = Posterior(NO_LABELS, Estimate(*np.empty((3, 0))), {}, traces, convergence)
     likelihood, factors = matrices.likelihood, None
     if learns_from_features(ratings):
         anchor = constants.anchor(raters.dependence.correlation)
@@ -100,7 +95,7 @@ def _label(
     dependence, per_item = raters.dependence, classifier.consensus.rater_scale**-2
     summary = DependenceSummary(
         correlation=dependence.correlation,
-        raters_per_item=len(ratings) / int(np.count_nonzero(ratings.per_item)),
+        raters_per_item=len(ratings) / ratings.rated_items,
         effective_raters=max(
             float(per_item / classifier.consensus.divisor(np.array(per_item))), 1.0
         ),

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from dicast._data.columns import UNKNOWN, Name
+from dicast._data.columns import Name
 from dicast._data.findings import GoldForecast
 from dicast._data.posterior import FEW, GoldCheck
 from dicast._data.ratings import PartitionedRatings, Ratings
+from dicast._data.sharded_column import take_rows
 from dicast._utils.arrays import Floats, Integers
 from dicast._utils.errors import counted, quoted
 from dicast._utils.numerics.special import softmax
@@ -92,12 +93,13 @@ def learn_from_gold(
     left_out = laplace.left_out_probabilities(shuffled, prior, posterior, rng)
     check = GoldCheck(left_out.max(axis=1), left_out.argmax(axis=1) == shuffled.truth)
 
-    unknown, forecast = np.flatnonzero(ratings.gold == UNKNOWN), []
-    if len(unknown):
-        some = np.sort(rng.choice(unknown, min(len(unknown), _FORECAST_ITEMS, most), replace=False))
+    known, forecast = ratings.gold_items, []
+    if unknown := len(ratings.items) - len(known):
+        some = np.sort(rng.choice(unknown, min(unknown, _FORECAST_ITEMS, most), replace=False))
+        some += np.searchsorted(known - np.arange(len(known)), some, "right")  # skips the gold
         sample, votes = sample_at(some)
-        forecast = laplace.forecast(with_terms(sample, some), votes, posterior, len(unknown), rng)
-    names = [ratings.items[item] for item in chosen]
+        forecast = laplace.forecast(with_terms(sample, some), votes, posterior, unknown, rng)
+    names = take_rows(ratings.items, chosen)
     return Learned(classifier, check, forecast, _gold_warnings(gold, prior, names, rng))
 
 

@@ -17,6 +17,7 @@ from dicast._data.posterior import MANY_CLASSES
 from dicast._data.ratings import BaseRatings, PartitionedRatings, Ratings, with_gold
 from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
+from dicast._engine.serialization import Transient
 from dicast._utils.arrays import Flags, Floats, diagonal
 from dicast._utils.numerics.special import normalised, sigmoid, softmax
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
@@ -112,13 +113,23 @@ class _Counts(NamedTuple):
 
 
 class MatrixFit(NamedTuple):
-    """The state of the EM algorithm, and at its end the result."""
+    """The result of the EM algorithm."""
 
-    terms: _Terms
     likelihood: Likelihood
     labels: Sequence[Floats]  # for each partition, item x column, were the raters independent
     change: float  # the mean change in those in the last pass
     traces: list[tuple[float, float]]  # after each pass, the log likelihood and the mean accuracy
+
+
+class _State(NamedTuple):
+    """The labels follow from the rest, so a checkpoint or a cluster's client need not hold them."""
+
+    terms: _Terms
+    likelihood: Likelihood
+    before: Likelihood  # that which gave the labels
+    labels: Transient[Sequence[Floats]]
+    change: float
+    traces: list[tuple[float, float]]
 
 
 class _Settings(NamedTuple):
@@ -146,13 +157,20 @@ def fit_matrices(
         ratings.shape, has_matrices(ratings), ratings.ordered, rule, margin, anchor, passes
     )
     first = map_partitions(_first_labels, ratings.partitions, blocks)
-    states: list[MatrixFit | None] = [None]
+    states: list[_State | None] = [None]
     step = partial(_step, settings, blocks, first)
     (fit,) = run_chains(step, states, passes, run, "Fitting", [blocks, first])
     assert fit is not None
     # A pseudo-count within the passes would push a rare class up at each one.
     shares = normalised(len(ratings.items) * fit.likelihood.shares + 1)
-    return fit._replace(likelihood=fit.likelihood._replace(shares=shares))
+    labels = _labels_of(settings, blocks, fit)
+    return MatrixFit(fit.likelihood._replace(shares=shares), labels, fit.change, fit.traces)
+
+
+def _labels_of(settings: _Settings, blocks: Sequence[Answers], state: _State) -> Sequence[Floats]:
+    if state.labels.value is not None:
+        return state.labels.value
+    return unzip(map_partitions(partial(_label, settings, state.before), blocks))[0]
 
 
 def _margin_sums(raters: int, answers: Answers) -> Floats:
@@ -161,8 +179,8 @@ def _margin_sums(raters: int, answers: Answers) -> Floats:
 
 
 def _first_labels(partition: Ratings, answers: Answers) -> Floats:
-    if (guess := partition.by_item.guess) is not None:
-        return with_gold(answers.by_column(guess), answers.selected)
+    if (guess := partition.guess) is not None:
+        return with_gold(answers.of_labels(guess, len(partition.classes)), answers.selected)
     return with_gold(normalised(normalised(answers.votes + 1e-9) ** _FIRST_POWER), answers.selected)
 
 
@@ -172,31 +190,30 @@ def _step(
     first: Sequence[Floats],
     chain: int,
     done: int,
-    fit: MatrixFit | None,
-) -> tuple[int, MatrixFit | None]:
+    fit: _State | None,
+) -> tuple[int, _State | None]:
     """One pass over the ratings, and before the first one a count under the first labels."""
     if fit is None:
         counts = reduce_partitions(map_partitions(partial(_counts, settings), blocks, first))
         terms = _first_terms(settings)
         for _ in range(3):
             terms, likelihood = _maximise(settings, terms, counts)
-        fit = MatrixFit(terms, likelihood, first, math.inf, [])
+        fit = _State(terms, likelihood, likelihood, Transient(first), math.inf, [])
     update = partial(_expect, settings, fit.likelihood)
-    labels, parts = unzip(map_partitions(update, blocks, fit.labels))
+    labels, parts = unzip(map_partitions(update, blocks, _labels_of(settings, blocks, fit)))
     counts = reduce_partitions(parts)
     change = counts.change / (settings.shape[0] * min(settings.shape[2], MANY_CLASSES))
     right, rated = _right_and_all(counts.answers).sum(axis=0)
     traces = [*fit.traces, (counts.log_likelihood, float(right / max(rated, 1e-12)))]
-    finished = change < _TOLERANCE or done + 1 == settings.passes
-    if not finished:  # or else the labels would not be those of the matrices
-        fit = MatrixFit(*_maximise(settings, fit.terms, counts), labels, change, traces)
-        return done + 1, fit
-    return settings.passes, fit._replace(labels=labels, change=change, traces=traces)
+    fit = _State(fit.terms, fit.likelihood, fit.likelihood, Transient(labels), change, traces)
+    if change < _TOLERANCE or done + 1 == settings.passes:  # the labels are those of the matrices
+        return settings.passes, fit
+    terms, likelihood = _maximise(settings, fit.terms, counts)
+    return done + 1, fit._replace(terms=terms, likelihood=likelihood)
 
 
-def _expect(
-    settings: _Settings, likelihood: Likelihood, answers: Answers, before: Floats
-) -> tuple[Floats, _Counts]:
+def _label(settings: _Settings, likelihood: Likelihood, answers: Answers) -> tuple[Floats, float]:
+    """The labels' probabilities, and the log likelihood."""
     logits = likelihood.evidence(answers, ordered=settings.ordered)
     logits += np.log(answers.by_column(likelihood.shares[None]))
     if len(answers.log_prior):
@@ -205,6 +222,13 @@ def _expect(
     log_likelihood = float((logits.max(axis=1) - np.log(labels.max(axis=1))).sum())
     if (answers.selected != UNKNOWN).any():
         labels = with_gold(labels, answers.selected)
+    return labels, log_likelihood
+
+
+def _expect(
+    settings: _Settings, likelihood: Likelihood, answers: Answers, before: Floats
+) -> tuple[Floats, _Counts]:
+    labels, log_likelihood = _label(settings, likelihood, answers)
     counts = _counts(settings, answers, labels)
     change = float(np.abs(labels - before).sum())
     return labels, counts._replace(change=change, log_likelihood=log_likelihood)

@@ -49,12 +49,13 @@ class Overlaps(NamedTuple):
         )
         pair_up = partial(_pair_up, selected, _MOST_PAIRS / max(count, 1))
         pairs, found = unzip(map_partitions(pair_up, ratings.partitions, seeds_for(ratings, rng)))
-        keys, shared, rated = zip(*found, strict=True)
+        by_pair, by_rater = unzip(found)
+        (keys, shared), rated = zip(*by_pair, strict=True), reduce_partitions(by_rater)
         distinct = np.sort(np.concatenate(keys))
         distinct = distinct[np.diff(distinct, prepend=-1) > 0]
         indices = [np.searchsorted(distinct, own).astype(np.int32) for own in keys]
         raters = np.array(np.divmod(distinct, len(ratings.raters)), np.int32)
-        overlaps = cls(pairs, indices, raters, np.empty(0), np.sum(rated, axis=0, dtype=np.float64))
+        overlaps = cls(pairs, indices, raters, np.empty(0), rated.astype(np.float64))
         return overlaps._replace(shared=overlaps.sum_by_pair(shared))
 
     def sum_by_pair(self, by_partition: Sequence[np.ndarray]) -> Floats:
@@ -93,7 +94,7 @@ def _count_pairs(selected: bool, partition: Ratings) -> int:
 
 def _pair_up(
     selected: bool, share: float, partition: Ratings, seed: int
-) -> tuple[Pairs, tuple[Integers, Codes, Integers]]:
+) -> tuple[Pairs, tuple[tuple[Integers, Codes], Integers]]:
     """Also a key for each pair of raters, their pairs of ratings, and each rater's ratings."""
     rng, size = np.random.default_rng(seed), _sizes(selected, partition)
     if share < 1:
@@ -111,4 +112,4 @@ def _pair_up(
     key = partition.rater[first].astype(np.int64) * len(partition.raters) + partition.rater[second]
     keys, group, shared = np.unique(key, return_inverse=True, return_counts=True)
     pairs = Pairs(partition, np.array([first, second], np.int32), group.astype(np.int32))
-    return pairs, (keys, shared.astype(np.int32), partition.per_rater)
+    return pairs, ((keys, shared.astype(np.int32)), partition.per_rater)

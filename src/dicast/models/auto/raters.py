@@ -60,7 +60,7 @@ class RatersFit(NamedTuple):
 
     def classifier(self, constants: Constants, likelihood: Likelihood, say: Floats) -> Classifier:
         """Without its coefficients."""
-        per_item = say.sum() / max(np.count_nonzero(self.weighted.per_item), 1)
+        per_item = say.sum() / max(self.weighted.rated_items, 1)
         consensus, rows = (
             constants.consensus(self.dependence, per_item),
             np.zeros(len(say), np.int32),

@@ -171,7 +171,7 @@ def _rule_weights(
     variance, lift = square - mean**2 + 1e-9, _LIFTS[:, None] * (1 - mean)
     information = judged * (1 - judged / max(items, 1)).clip(0) / variance
     evidence = lift * (agreed - judged * mean) / variance - lift**2 * information / 2
-    often = (fired / np.count_nonzero(ratings.per_item)).clip(1e-12, 1 - 1e-12)
+    often = (fired / ratings.rated_items).clip(1e-12, 1 - 1e-12)
     prior = np.vstack([often, *[(1 - often) / (len(_LIFTS) - 1)] * (len(_LIFTS) - 1)])
     chances = softmax((np.log(prior) + evidence).T)
     weight = np.minimum(chances @ _LIFTS / _LIFTS[1:].mean(), 1.0)

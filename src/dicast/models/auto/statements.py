@@ -98,7 +98,7 @@ def draw_statements(
     drawn["share"] = _one_chain(class_counts / items, "class")
     accuracies, differences = map(Estimate._make, np.concatenate(estimates, axis=-1))
     return Statements(
-        LabelProbabilities.joined(labels),
+        ratings.join_labels(labels),
         accuracies,
         differences,
         confusions,
