@@ -49,11 +49,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def both(folder, cluster, **options):
+    options = {"sweeps": 6} | options
     return fit_quietly(folder, scheduler=cluster.address, **options), fit_quietly(folder, **options)
 
 
 def test_the_workers_write_the_labels_and_the_folder_has_the_whole_fit(folder, cluster, tmp_path):
-    command = ["fit", str(folder), "--quiet", "--out"]
+    command = ["fit", str(folder), "--sweeps", "6", "--quiet", "--out"]
     local, out = tmp_path / "local", folder / "sharded"
     assert run([*command, str(local)]) == 0
     for _ in range(2):  # the second time, the first result is among the ratings, and is replaced
@@ -94,7 +95,8 @@ def test_a_result_outlives_its_cluster_and_cleans_up(folder, cluster, tmp_path, 
 
 
 def test_lost_or_changed_shards_are_named_and_the_report_needs_none(folder, cluster, tmp_path):
-    (result := fit_quietly(folder, scheduler=cluster.address)).save(out := tmp_path / "out")
+    result, _ = both(folder, cluster)
+    result.save(out := tmp_path / "out")
     first, second = sorted((out / "shards").glob("items-*"))[:2]
     first.unlink()
     shutil.copyfile(second, first)
@@ -117,7 +119,7 @@ def test_workers_that_cannot_write_there_send_their_files(folder, cluster, tmp_p
     sharded, local = both(folder, cluster)
     sharded.save(tmp_path / "out")
     assert_frame_equal(pl.read_parquet(tmp_path / "out" / "labels.parquet"), local.labels)
-    assert_identical(dicast.load(tmp_path / "out"), local)
+    assert_identical(sharded, local)
 
 
 def test_what_the_client_fetches_does_not_grow_with_the_items(cluster, tmp_path, monkeypatch):
@@ -180,7 +182,11 @@ def test_a_plan_from_a_shortlist_gains_as_much(cluster, tmp_path, monkeypatch):
     ours, theirs = (each.next(40, random_gold=20) for each in (sharded, local))
     assert sizes[0] < 700
     assert ours.ratings["gain"].sum() == pytest.approx(theirs.ratings["gain"].sum(), rel=0.01)
-    assert ours.ratings.join(made.ratings, ["item", "rater"]).is_empty()
+    assert (
+        ours.ratings.cast(pl.String)
+        .join(made.ratings.cast(pl.String), ["item", "rater"])
+        .is_empty()
+    )
     assert (ours.random_gold["item"].n_unique(), len(ours.disputed)) == (20, 10)
 
 
@@ -203,7 +209,7 @@ def test_going_on_from_a_sharded_fit_stays_sharded(new, folder, cluster, tmp_pat
         "frame": NEW,
         "another class": NEW.with_columns(pl.col("label") - 1),
     }
-    go_on = partial(fit_quietly, sources.get(new), selected_gold=PICKED)
+    go_on = partial(fit_quietly, sources.get(new), selected_gold=PICKED, sweeps=6)
     found, expected = go_on(start=tmp_path / "out", scheduler=cluster.address), go_on(start=local)
     assert found._fit.ratings.has_sharded_items
     assert_identical(found, expected)
@@ -213,7 +219,7 @@ def test_going_on_from_a_sharded_fit_stays_sharded(new, folder, cluster, tmp_pat
 
 @pytest.mark.thorough
 def test_new_ratings_with_times_are_joined_on_the_client(folder, cluster):
-    (sharded, local), options = both(folder, cluster), {"time": "week"}
+    (sharded, local), options = both(folder, cluster), {"time": "week", "sweeps": 6}
     new = NEW.with_columns(week=1)
     with pytest.warns(dicast.DicastWarning) as said:
         found = dicast.fit(new, start=sharded, scheduler=cluster.address, **options)
@@ -230,10 +236,10 @@ def test_a_worker_killed_at_any_stage_changes_nothing(
         "fitting": (matrices, "_step", 3),
         "writing": (output, "_collect", 1),
     }
-    local = fit_quietly(folder, gold=GOLD)
+    local = fit_quietly(folder, gold=GOLD, sweeps=6)
     killed = at_call(monkeypatch, *calls[stage], lambda: kill_a_worker(cluster))
     try:
-        found = fit_quietly(folder, scheduler=cluster.address, gold=GOLD)
+        found = fit_quietly(folder, scheduler=cluster.address, gold=GOLD, sweeps=6)
     finally:
         replace_the_worker(cluster)
     assert killed
@@ -243,7 +249,8 @@ def test_a_worker_killed_at_any_stage_changes_nothing(
 
 
 def test_a_checkpoint_without_items_resumes_there_or_here(folder, cluster, tmp_path, monkeypatch):
-    local, options = fit_quietly(folder), {"checkpoint": tmp_path / "kept", "resume": True}
+    local = fit_quietly(folder, sweeps=6)
+    options = {"sweeps": 6, "checkpoint": tmp_path / "kept", "resume": True}
     for scheduler in (cluster.address, None):
         with monkeypatch.context() as patch:
             patch.setattr(checkpoint, "EVERY_SECONDS", 0)

@@ -182,16 +182,28 @@ def comparisons():
     return "n" + pd.DataFrame(columns).astype(str)
 
 
-def test_bradley_terry_gives_crowd_kits_scores():
-    mine, peer = (kit.BradleyTerry(n_iter=50).fit(comparisons()) for kit in (ours, theirs))
+@pytest.mark.parametrize("passes", [2, 50])
+def test_bradley_terry_gives_crowd_kits_scores(passes):
+    """With any tolerance above zero, crowd-kit stops after its second pass."""
+    mine, peer = (kit.BradleyTerry(passes, tol=0).fit(comparisons()) for kit in (ours, theirs))
     assert_series_equal(mine.scores_, peer.scores_, atol=1e-6)
+
+
+def log_likelihood(fitted, data):
+    left, right = (fitted.scores_[data[side]].to_numpy() for side in ("left", "right"))
+    skill, bias = (each[data["worker"]].to_numpy() for each in (fitted.skills_, fitted.biases_))
+    follows = left * (1 - right) / (left * (1 - right) + right * (1 - left))
+    chance = skill * follows + (1 - skill) * bias
+    return np.log(np.where(data["label"] == data["left"], chance, 1 - chance)).sum()
 
 
 def test_noisy_bradley_terry_gives_crowd_kits_order_and_finds_the_same_spammer():
     mine, peer = (kit.NoisyBradleyTerry().fit(comparisons()) for kit in (ours, theirs))
     assert mine.scores_.sort_values().index.to_list() == peer.scores_.sort_values().index.to_list()
     assert mine.skills_.idxmin() == peer.skills_.idxmin() == "n0"
-    assert mine.biases_["n0"] == pytest.approx(peer.biases_["n0"], abs=0.03)
+    # That worker says left nine times in ten. crowd-kit stops short of its own optimum.
+    assert mine.biases_["n0"] == pytest.approx(0.9, abs=0.03)
+    assert log_likelihood(mine, comparisons()) >= log_likelihood(peer, comparisons())
     for name in ("scores_", "skills_", "biases_"):
         one, other = getattr(mine, name), getattr(peer, name)
         assert (one.name, one.index.name, list(one.index)) == (

@@ -14,7 +14,7 @@ from dicast._io import exports, formats
 from dicast._io.coding import ratings
 from dicast._io.coding.ratings import Blanks, without_blanks
 from dicast._io.columns import ATTRIBUTE
-from dicast._io.detect import interpret_table
+from dicast._io.detect import interpret_table, with_named_groups
 from dicast._io.formats import sources
 from dicast._io.layouts.missing import without_missing
 from dicast._io.matching import Distinct
@@ -69,6 +69,7 @@ def read_files(
         )
         if ratings.probability_classes(table):
             raise UnshardableError("the ratings have probabilities")
+        table = with_named_groups(table, layout)
         frames.append(table.columns.with_columns(pl.col("row") + file.first_row))
         tables.append((table._replace(columns=pl.DataFrame(), place=str), is_one_rater))
     columns = without_missing(pl.concat(frames, how="diagonal"), layout)

@@ -77,9 +77,14 @@ def _read_ratings(source: Any, layout: Layout, classes: Sequence[Name] | None, w
                 f"{counted(len(lost), 'item')} had only labels that mean no rating, and so got no "
                 f"label: {quoted(lost, 3)}."
             )
-    kept = [role.removeprefix(ATTRIBUTE) for role in rated.columns if role.startswith(ATTRIBUTE)]
+    return with_named_groups(table._replace(columns=rated), layout)
+
+
+def with_named_groups(table: Table, layout: Layout) -> Table:
+    """With the further columns that the `layout` names marked as those that make groups."""
+    kept = [x.removeprefix(ATTRIBUTE) for x in table.columns.columns if x.startswith(ATTRIBUTE)]
     groups = (kept[at] for name in layout.keep.named for at in columns.find(kept, name))
-    return table._replace(columns=rated, groups=(*table.groups, *groups))
+    return table._replace(groups=(*table.groups, *groups))
 
 
 @contextmanager

@@ -74,7 +74,7 @@ class BradleyTerry(_Pairwise):
             strength = new / new.sum()
             if self.loss_history_[-1] < limit:
                 break
-        self.scores_ = pd.Series(strength, names, dtype=float)
+        self.scores_ = pd.Series(strength, names, dtype=float, name="agg_score")
         return self
 
 
@@ -133,7 +133,7 @@ class NoisyBradleyTerry(_Pairwise):
             options: Any = {"maxiter": self.n_iter}
             x = minimize(loss, x, jac=True, method="L-BFGS-B", tol=limit, options=options).x
         score, skill, bias = np.split(expit(x), [size, size + count])
-        self.scores_ = pd.Series(score, names.rename("label"), name="score")
+        self.scores_ = pd.Series(score, names.rename("label"), name="agg_score")
         self.skills_ = pd.Series(skill, workers, name="skill")
         self.biases_ = pd.Series(bias, workers, name="bias")
         return self
