@@ -42,8 +42,11 @@ class Concentration(NamedTuple):
 
 
 def serial_of(sweep: int, items: int, item: Integers | int, positive: Flags | bool) -> Integers:
-    """The id of a feature born in `sweep`. Blocks can compute it without communicating."""
-    return np.atleast_1d(2 * (sweep * items + np.asarray(item, np.int64)) + positive)
+    """The id of a feature born in `sweep`. Blocks can compute it without communicating.
+
+    The `item` is -1 for a jump's feature and `items` for a candidate, which is then the last.
+    """
+    return np.atleast_1d(2 * (sweep * (items + 2) + np.asarray(item, np.int64) + 1) + positive)
 
 
 def new_features(
@@ -87,7 +90,7 @@ def propose(
         paired = NONE if candidate == plan.paired else plan.paired
         own_odds = float(prior_odds(features.weight)[candidate])
         return features, Plan(plan.odds, plan.pinned, paired, candidate, own_odds)
-    serial = serial_of(sweep, items, 0, rng.random() < 0.5)
+    serial = serial_of(sweep, items, items, rng.random() < 0.5)
     # Weights from one item's worth to all of them are about equally likely on the log scale.
     weight = clip_weight(np.expm1(rng.random(1) * math.log1p(items)) / items)
     new = new_features(rng, serial, features.effects.shape[1:], variance)._replace(weight=weight)

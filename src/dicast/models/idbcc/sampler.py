@@ -117,7 +117,7 @@ class Sampler:
             return state
         jump = jumps.Jump()
         if not _births_paused(sweep):
-            serial = int(buffet.serial_of(sweep.number, self.items, self.items - 1, False)[0])
+            serial = int(buffet.serial_of(sweep.number, self.items, -1, False)[0])
             choice = jumps.choose(rng, current.features, sweep, raters.tuning.best_jump)
             current, jump = jumps.prepare(rng, current, choice, self.concentration, most, serial)
         ordered = map_partitions(
@@ -140,8 +140,9 @@ class Sampler:
         if not counts.size.all():  # the density allowed a feature that no item has
             return State(raters, state.items)
         proposed = proposed._replace(features=features._replace(size=counts.size))
-        plan = buffet.plan_memberships(rng, features, counts)
-        tables = tabulate(*proposed.odds(), features.weight, self.ratings, features.interactions)
+        # A rejection keeps the sweep's candidate, so an acceptance must have one too. Births and
+        # deaths that were tried only after rejections would not leave the posterior invariant.
+        proposed, plan, tables = self._prepare(rng, proposed, counts, sweep, sweep.number)
         return State(raters._replace(**proposed._asdict(), plan=plan, tables=tables), items)
 
     def update_items(
@@ -197,18 +198,25 @@ class Sampler:
             current, scores = self._rescale(rng, cells, current)
         elif self.hamiltonian:
             scores = score(cells, Odds.of(cells, *current.odds()))
+        current, plan, tables = self._prepare(rng, current, counts, sweep, sweep.number + 1)
+        label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
+        return Raters(*current, label_prior, plan, tables, raters.tuning, *scores)
+
+    def _prepare(
+        self, rng: Generator, current: Parameters, counts: Counts, sweep: Sweep, number: int
+    ) -> tuple[Parameters, Plan, Tables]:
+        """For the items' update in the sweep `number`. A new candidate joins the features."""
         features = current.features
         plan = buffet.plan_memberships(rng, features, counts)
         if not (self.taylor_births or _births_paused(sweep) or max(self.concentration) == 0):
             features, plan = buffet.propose(
-                rng, features, plan, current.variance, self.items, sweep.number + 1
+                rng, features, plan, current.variance, self.items, number
             )
             if self.interaction_spread and len(features.serial) > len(current.features.serial):
                 draw_last_interactions(rng, features, self.interaction_spread)
         current = current._replace(features=features)
-        label_prior = self.label_prior.update(raters.label_prior, counts.labels, sweep, rng)
         tables = tabulate(*current.odds(), features.weight, self.ratings, features.interactions)
-        return Raters(*current, label_prior, plan, tables, raters.tuning, *scores)
+        return current, plan, tables
 
     def _draw_variance(self, rng: Generator, baseline: Baseline, features: Features) -> float:
         count = self.raters * int(free_entries(features.positive, self.classes).sum())
