@@ -195,7 +195,7 @@ def _logit_of_right_answer(
     odds = raters.tables.baseline[block.rater, label]
     for feature in range(membership.shape[1]):
         rows = np.flatnonzero(membership[item, feature])
-        odds[rows] *= raters.tables.by_feature[block.rater[rows], label[rows], :, feature]
+        odds[rows] *= raters.tables.by_label[feature, block.rater[rows], :, label[rows]]
     right = (np.arange(len(item)), label)
     numerator = odds[right]
     odds[right] = 0.0

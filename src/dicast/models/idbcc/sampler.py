@@ -37,15 +37,22 @@ from dicast.models.idbcc.effects import (
     with_interactions,
 )
 from dicast.models.idbcc.likelihood import (
+    Pattern,
     Workspace,
-    feature_likelihood_ratios,
+    added_ratios,
+    fill_rows,
+    interacting,
     label_likelihoods,
     look_up_feature,
+    one_ratio,
     pattern_of,
+    prefetch_item,
     sizes,
+    with_member,
     workspace_for,
 )
 from dicast.models.idbcc.marginal import Mixture, SortedBlock, draw_items
+from dicast.models.idbcc.simd import WIDTH
 from dicast.models.idbcc.state import (
     NONE,
     Features,
@@ -327,21 +334,32 @@ def _update_items(
     rng: Generator, work: Workspace, plan: Plan, order: Integers, prior: Floats, items: Items
 ) -> float:
     evidence, pending = 0.0, 1.0  # `pending` is a product whose log is yet to be added
-    # Memberships seldom change, so one uniform variate decides when the next change comes.
+    # Most memberships stay as they are, so one uniform variate decides when the next change comes.
     staying, limit = 1.0, 1.0 - rng.random()
+    upcoming = pattern_of(work, items.membership[0]) if items.labels.size else Pattern(0, 0)
     for item in range(items.labels.size):
-        has, known = items.membership[item], False
-        label = _update_label(rng, work, plan, prior[item if len(prior) > 1 else 0], items, item)
-        combination, rare = pattern_of(work, has, NONE)
+        has, pattern = items.membership[item], upcoming
+        if item + 1 < items.labels.size:
+            upcoming = pattern_of(work, items.membership[item + 1])
+            prefetch_item(work, item + 1, items.labels[item + 1], upcoming)
+        own_prior = prior[item if len(prior) > 1 else 0]
+        label, pattern = _update_label(rng, work, plan, own_prior, items, item, pattern)
+        members = vector = NONE  # what `work` holds is valid until a membership changes
         for step in range(order.size):
             feature = np.uint64(order[step])
-            bit = work.tables.bit[feature]
-            if bit and not rare:
-                ratio = look_up_feature(work, item, label, combination, bit)
+            bit, lane = work.tables.bit[feature], work.tables.lane[feature]
+            if bit and not pattern.rare:
+                ratio = look_up_feature(work, item, label, pattern.combination, bit)
             else:
-                if not known:
-                    feature_likelihood_ratios(work, item, label, has)
-                ratio, known = work.values[feature], True
+                if members == NONE:
+                    members = fill_rows(work, item, label, has, pattern)
+                if has[feature] or interacting(work):
+                    ratio = one_ratio(work, item, label, members, order[step], has[feature])
+                else:
+                    if vector != lane // WIDTH:
+                        vector = lane // WIDTH
+                        added_ratios(work, item, label, vector)
+                    ratio = work.values[lane % WIDTH]
             odds = ratio * plan.odds[feature]
             probability = odds / (1.0 + odds)
             if plan.pinned[feature] == work.block.first + item:
@@ -353,16 +371,22 @@ def _update_items(
                 pending *= 1.0 + ratio * plan.candidate_odds
             staying *= probability if has[feature] else 1.0 - probability
             if staying < limit:
-                has[feature], known = not has[feature], False
-                combination, rare = pattern_of(work, has, NONE)
+                pattern = with_member(pattern, bit, 1 - 2 * int(has[feature]))
+                has[feature], members, vector = not has[feature], NONE, NONE
                 staying, limit = 1.0, 1.0 - rng.random()
     return evidence + math.log(pending)
 
 
 @inner
 def _update_label(
-    rng: Generator, work: Workspace, plan: Plan, prior: Floats, items: Items, item: int
-) -> int:
+    rng: Generator,
+    work: Workspace,
+    plan: Plan,
+    prior: Floats,
+    items: Items,
+    item: int,
+    pattern: Pattern,
+) -> tuple[int, Pattern]:
     """Draw the label jointly with the membership of the paired feature.
 
     "The vote is right" and "a feature misled the raters" are two modes that no change of the label
@@ -371,7 +395,11 @@ def _update_label(
     (classes, width), gold, weights = sizes(work), work.block.gold[item], work.values
     free = plan.paired != NONE and plan.pinned[plan.paired] != work.block.first + item
     paired, odds = (plan.paired, plan.odds[plan.paired]) if free else (NONE, 0.0)
-    label_likelihoods(work, item, items.membership[item], paired)
+    if free:
+        pattern = with_member(
+            pattern, work.tables.bit[paired], -int(items.membership[item, paired])
+        )
+    label_likelihoods(work, item, items.membership[item], pattern, paired)
     total, with_feature = 0.0, 0.0
     for label in range(classes):
         share = prior[label] if gold == UNKNOWN or gold == label else 0.0  # noqa: SIM109
@@ -387,4 +415,5 @@ def _update_label(
         has = rng.random() * weights[chosen] < weights[width + chosen]
         items.membership[item, plan.paired] = has or not free
         items.membership_probabilities[item, plan.paired] = with_feature * scale if free else 1.0
-    return chosen
+        pattern = with_member(pattern, work.tables.bit[plan.paired], int(has & free))
+    return chosen, pattern

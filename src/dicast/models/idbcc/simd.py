@@ -54,6 +54,17 @@ def _store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return (types.void(array, types.intp, _SIMD), code) if array.dtype == types.float64 else None
 
 
+def _prefetch(_: Any, array: Any, at: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, whole = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, whole, whole, whole])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        address = builder.bitcast(_address(context, builder, array, *values), pointer)
+        builder.call(hint, [address, whole(0), whole(3), whole(1)])  # to read, at every level, data
+
+    return types.void(array, types.intp), code
+
+
 def _filled(_: Any, value: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(ir.Undefined), values[0], ir.IntType(32)(0))
@@ -89,6 +100,8 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 load = intrinsic(_load)
 """From a contiguous array of singles or doubles, at a flat index."""
 store = intrinsic(_store)
+prefetch = intrinsic(_prefetch)
+"""Start to bring an entry into the cache, without waiting for it."""
 filled = intrinsic(_filled)
 total_of = intrinsic(_total_of)
 larger = _pairwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -79,8 +79,9 @@ class Tables(NamedTuple):
     baseline: Floats
     bit: Integers  # each feature's bit in a combination, or zero for a rare one
     by_answer: Singles  # flat probabilities: combination x rater x answer x true class
-    by_label: Singles  # rater x (feature, then baseline) x answer x true class; zero where right
-    by_feature: Singles  # rater x true class x answer x feature
+    by_label: Singles  # feature x rater x answer x true class
+    lane: Integers  # each feature's position across the vectors below, with the rare ones first
+    by_feature: Singles  # vector x rater x true class x answer x feature within the vector
     interactions: Floats  # as in `Features`
 
 
@@ -172,8 +173,9 @@ def tabulate(
         np.clip(baseline, MIN_ODDS, _MAX_ODDS),
         bit,
         np.ones(rows.size + WIDTH, np.float32),
-        np.zeros((raters, features + 1, classes, padded(classes)), np.float32),
-        np.ones((raters, classes, classes, padded(features)), np.float32),
+        np.ones((features, raters, classes, padded(classes)), np.float32),
+        np.argsort(np.argsort(bit > 0, kind="stable")),
+        np.ones((padded(features) // WIDTH, raters, classes, classes, WIDTH), np.float32),
         interactions,
     )
     _normalise(
@@ -202,14 +204,12 @@ def _normalise(matrices: Floats, transposed: Singles) -> None:
 @compiled
 def _fill(odds: Floats, tables: Tables) -> None:
     features, raters, classes, _ = odds.shape
-    for rater in range(raters):
-        for label in range(classes):
-            for answer in range(classes):
-                if answer == label:
-                    continue
-                plain = tables.baseline[rater, label, answer]
-                tables.by_label[rater, features, answer, label] = plain
-                for feature in range(features):
+    for feature in range(features):
+        lane = np.uint32(tables.lane[feature])
+        by_feature = tables.by_feature[lane // WIDTH, :, :, :, lane % WIDTH]
+        for rater in range(raters):
+            for label in range(classes):
+                for answer in range(classes):
                     value = min(max(odds[feature, rater, label, answer], MIN_ODDS), _MAX_ODDS)
-                    tables.by_label[rater, feature, answer, label] = value
-                    tables.by_feature[rater, label, answer, feature] = value
+                    tables.by_label[feature, rater, answer, label] = value
+                    by_feature[rater, label, answer] = value
