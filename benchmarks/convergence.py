@@ -29,7 +29,7 @@ from dicast.models.idbcc.jumps import Jump, add_weight_prior
 
 SAMPLERS = {
     "default": IdBCC(),
-    "Gibbs alone": IdBCC(hamiltonian=False, warmup=0.4),
+    "Gibbs alone": IdBCC(hamiltonian=False),
 }
 JUDGED = ("log_likelihood", "mean_rater_accuracy", "features_per_item")
 RECURS = 0.9

@@ -25,10 +25,9 @@ OLD_METHOD = {
     *("parameter_table", "parameter_vote"),
 }
 
-# Two of idBCC's defaults were changed so that its chains converge. Every call still works.
+# One of idBCC's defaults was changed so that its chains converge. Every call still works.
 NEW_DEFAULTS = {
     "keyword concentration=0.005": "keyword concentration=None",
-    "keyword warmup=0.4": "keyword warmup=0.3",
 }
 
 # As that release's docs/architecture.md has it. Users' code looks like this, so never edit it.

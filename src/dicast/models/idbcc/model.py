@@ -82,7 +82,6 @@ class IdBCC(SampledModel):
     interactions: bool = False
     interaction_spread: float = 1.0
     hamiltonian: bool = True
-    warmup: float = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()
