@@ -1,13 +1,13 @@
-"""Bytes and time of a sharded round, on a real scheduler and two worker processes on loopback.
+"""A sharded fit on a real scheduler and two worker processes, beside the same fit on one thread.
 
-uv run --extra dask python benchmarks/cluster.py [MILLIONS OF RATINGS ...]
+    uv run --extra dask python benchmarks/cluster.py [--millions 2,20] [--parts fits,rounds]
 
-It needs Linux. Bytes are all that crosses the loopback interface, so nothing else should use that.
+It needs Linux and two idle cores. Bytes are all that crosses the loopback interface, so nothing
+else should use that.
 """
 
+import argparse
 import logging
-import re
-import sys
 import tempfile
 import time
 import warnings
@@ -15,24 +15,30 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 import psutil
-from common import on_all_cores, print_table
+from common import print_table
+from scale import MILLION, process, simulated
 
 import dicast
 from dicast._distributed import chains
 from dicast._distributed.connection import LocalCluster
 from dicast._engine import chain
-from dicast.models.auto import matrices
 
-SHAPE, PER_ITEM, FILES = {"raters": 100, "classes": 5}, 10, 8
-MODELS = [dicast.models.DawidSkene(tolerance=0), "ibcc", "pooled", "idbcc", "auto"]
-SWEEPS, SKIPPED, RESEND = 22, 4, 15  # resending the state early keeps this short
+FILES = 8
+MODELS = [
+    dicast.models.DawidSkene(tolerance=0),
+    "ibcc",
+    "pooled",
+    dicast.models.IdBCC(hamiltonian=False),
+]
+SWEEPS, SKIPPED = 22, 4
 
 
-def write_ratings(folder, count):
+def write_ratings(folder, count, raters=1000):
     """In a random order, so that every rating has to be moved to its shard."""
-    made = dicast.simulate("idbcc", items=count // PER_ITEM, per_item=PER_ITEM, **SHAPE)
-    rows = made.ratings.sample(fraction=1, shuffle=True, seed=0)
+    folder.mkdir(parents=True)
+    rows = simulated(count, raters).ratings.sample(fraction=1, shuffle=True, seed=0)
     for number in range(FILES):
         rows.gather_every(FILES, number).write_parquet(folder / f"part-{number}.parquet")
 
@@ -41,65 +47,88 @@ def meters():
     return time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def rounds(folder, model, **options):
-    """The seconds and bytes of each round of one chain, and of all else in the fit."""
-    module, name = (matrices, "_step") if model == "auto" else (chain, "advance")
-    marks, advance = [], getattr(module, name)
+def command(cores, *arguments):
+    """Its seconds and its own peak megabytes."""
+    return process(cores, "-m", "dicast", *arguments, "--quiet")[-2:]
+
+
+def peak_megabytes(cluster):
+    lines = (Path(f"/proc/{each.pid}/status").read_text() for each in cluster.workers)
+    return sum(int(text.split("VmHWM:")[1].split()[0]) for text in lines) / 1024
+
+
+def whole_fits(folder, cluster, count):
+    """Each time is the lower of two runs, which take turns."""
+    write_ratings(ratings := folder / "ratings", count)
+    local, sharded = (["--format", "parquet", "--out", folder / x] for x in ("local", "sharded"))
+    sharded += ["--scheduler", cluster.address]
+    runs, sent = [], 0
+    for _ in range(2):
+        one = command(1, "fit", ratings, *local, "--threads", 1)
+        sent = -meters()[1]
+        runs.append([one, command(2, "fit", ratings, *sharded)])
+        sent += meters()[1]
+    (alone, whole), (took, client) = np.min(runs, axis=0)
+    ours, theirs = (pl.read_parquet(folder / x / "labels.parquet") for x in ("sharded", "local"))
+    assert ours.equals(theirs)
+    threads, _ = command(2, "fit", ratings, *local)
+    size = sum(path.stat().st_size for path in (folder / "sharded").rglob("*") if path.is_file())
+    fitted = [f"{alone:.1f}", f"{threads:.1f}", f"{took:.1f}", f"{alone / took:.2f}"]
+    fitted += [f"{x:,.0f}" for x in (whole, client, peak_megabytes(cluster))]
+    fitted += [f"{sent / count:.0f}", f"{size / count:.0f}"]
+    planned = command(2, "next", folder / "sharded", "--count", 1000, "--out", folder / "plan")
+    again = command(2, "fit", "--start", folder / "sharded", *sharded)
+    return fitted, [f"{x:,.0f}" for x in (*planned, *again)]
+
+
+def fits(folder, cluster, millions):
+    whole_fits(folder / "compiling", cluster, MILLION // 4)
+    counts = [int(float(each) * MILLION) for each in millions.split(",")]
+    found = [whole_fits(folder / str(count), cluster, count) for count in counts]
+    header = ["one thread, s", "two, s", "two workers, s", "one thread over two workers"]
+    header += ["local MB", "client MB", "workers MB", "bytes sent a rating", "bytes stored"]
+    later = ["next, s", "its MB", "--start, s", "its client's MB"]
+    for part, names in enumerate((header, later)):
+        rows = [[f"{count:,}", *own[part]] for count, own in zip(counts, found, strict=True)]
+        print_table(["ratings", *names], rows)
+
+
+def each_round(ratings, model, **options):
+    """The median seconds and bytes of a sweep of one chain."""
+    marks, advance = [], chain.advance
 
     def marked(*arguments):
         marks.append(meters())
         return advance(*arguments)
 
-    began = meters()
-    with patch.object(module, name, marked), patch.object(matrices, "_TOLERANCE", 0):
-        dicast.fit(folder, model=model, chains=1, progress=False, **options)
-    each = np.diff(marks, axis=0)  # auto may run EM twice, and the first run stands for both
-    return each[SKIPPED : SWEEPS - 1], np.subtract(meters(), began) - each.sum(axis=0)
+    with patch.object(chain, "advance", marked), patch.object(chains, "RESEND_ITERATIONS", 1000):
+        dicast.fit(ratings, model=model, chains=1, sweeps=SWEEPS, progress=False, **options)
+    return np.median(np.diff(marks, axis=0)[SKIPPED:], axis=0)
 
 
-def measure(folder, count, model, address):
-    sharded, rest = rounds(folder, model, sweeps=SWEEPS, scheduler=address)
-    local, _ = rounds(folder, model, sweeps=SWEEPS, threads=1)
-    (seconds, usual), resend = np.median(sharded, axis=0), np.sort(sharded[:, 1])[-2:].sum()
-    return [
-        f"{count:,}",
-        getattr(model, "name", model),
-        f"{usual / 1e3:.0f}",
-        f"{1e3 * seconds:.0f}",
-        f"{1e3 * np.median(local[:, 0]):.0f}",
-        f"{(resend - 2 * usual) * PER_ITEM / count:.0f}",
-        f"{rest[1] / count:.0f}",
-    ]
-
-
-def client_peak(folder, address):
-    """The client's peak memory in a fit by auto, with one resend."""
-    warnings.simplefilter("ignore", dicast.DicastWarning)
-    with patch.object(chains, "RESEND_ITERATIONS", 8):
-        dicast.fit(folder, sweeps=10, scheduler=address, progress=False)
-    status = Path("/proc/self/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+def rounds(folder, cluster, _):
+    write_ratings(ratings := folder / "rounds", 4 * MILLION, raters=100)
+    rows = []
+    for model in MODELS:
+        took, sent = each_round(ratings, model, scheduler=cluster.address)
+        alone, _ = each_round(ratings, model, threads=1)
+        figures = (sent / 1e3, 1e3 * took, 1e3 * alone)
+        rows.append([getattr(model, "name", model), *(f"{x:,.0f}" for x in figures)])
+    print_table(["model", "kB a sweep", "ms on two workers", "ms on one thread"], rows)
 
 
 def main():
+    parts = {part.__name__: part for part in (fits, rounds)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--millions", default="2,20")
+    parser.add_argument("--parts", default=",".join(parts))
+    chosen = parser.parse_args()
     warnings.simplefilter("ignore", dicast.DicastWarning)
     logging.disable(logging.INFO)
-    rows, peaks = [], []
-    with LocalCluster() as cluster, patch.object(chains, "RESEND_ITERATIONS", RESEND):
-        address = cluster.start(2)
-        for millions in sys.argv[1:] or (0.5, 1):
-            count = int(float(millions) * 1e6)
-            with tempfile.TemporaryDirectory() as folder:
-                write_ratings(Path(folder), count)
-                for model in MODELS:
-                    rows.append(measure(folder, count, model, address))
-                    print(*rows[-1], file=sys.stderr, flush=True)
-                (peak,) = on_all_cores(client_peak, [(folder, address)]).values()
-                peaks.append([f"{count // PER_ITEM:,}", f"{peak / 1e6:.0f}"])
-    header = ["ratings", "model", "kB a round", "ms a round", "ms on one local thread"]
-    rest = ["resend: bytes an item", "all else: bytes a rating"]
-    print_table([*header, *rest], rows)
-    print_table(["items", "the client's peak, MB"], peaks)
+    with LocalCluster() as cluster, tempfile.TemporaryDirectory() as folder:
+        cluster.start(2)
+        for name in chosen.parts.split(","):
+            parts[name](Path(folder), cluster, chosen.millions)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from common import print_table, read_ratings, short
 from dicast._analysis.acquisition import CandidatePool, Gains, choose
 from dicast._analysis.scores import score
 from dicast._analysis.signals import Brier
-from dicast._api.decisions import rater_map_of
+from dicast._api.planning import rater_map_of
 from dicast._engine.run import Run
 from dicast._io.coding.gold import read_truth
 from dicast.models import Auto

@@ -1,12 +1,15 @@
 """Time and peak memory against size, beside crowd-kit's Dawid-Skene in the same run.
 
-    uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes,kinds]
+    uv run --group bench python benchmarks/scale.py [--parts sweep,sizes,shapes,kinds,tiny,later]
 
 It needs Linux and two idle cores. Each fit is a whole `dicast fit --out` process with the defaults,
-timed at seed 0 on two cores. Seed 1 follows, on one core where that is soon over.
+timed at seed 0 on two cores. Seed 1 follows, on one core where that is soon over. Up to a million
+ratings, a time is the lowest of three runs.
 """
 
 import argparse
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -59,7 +62,7 @@ class Fitted(NamedTuple):
 
     def cells(self):
         speed_up = f"{self.speed_up:.2f}" if self.speed_up else ""
-        speed = [f"{self.seconds:.0f}", speed_up, f"{self.megabytes:,.0f}"]
+        speed = [f"{self.seconds:.1f}", speed_up, f"{self.megabytes:,.0f}"]
         return [*speed, f"{self.agreement:.2%}", short(self.accuracy), short(self.vote)]
 
 
@@ -71,22 +74,26 @@ def simulated(ratings, raters=1000, classes=5, model="idbcc"):
     return dicast.simulate(model, per_item=PER_ITEM, **size)
 
 
-def process(cores, *arguments):
-    """All the numbers that it prints, then its seconds and its peak megabytes."""
+def process(cores, *arguments, **variables):
+    """Any number that it prints last, then its seconds and its peak megabytes."""
     line = [sys.executable, "-c", LAUNCHER, str(cores), *map(str, arguments)]
-    return list(map(float, subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout.split()))
+    printed = subprocess.run(line, check=True, stdout=subprocess.PIPE, env=os.environ | variables)
+    return [float(x) for x in printed.stdout.split()[-3:] if re.fullmatch(rb"[\d.e-]+", x)]
 
 
 def fit(path, cores, *options):
     out = path.parent / "out"
-    used = process(cores, "-m", "dicast", "fit", path, "--out", out, "--quiet", *options)
+    used = process(cores, "-m", "dicast", "fit", path, "--out", out, "--quiet", *options)[-2:]
     return *used, pl.read_csv(out / "labels.csv", columns=["item", "label"]).sort("item")["label"]
 
 
 def measure(made, path, *, alone=False):
     made.ratings.write_csv(path)
-    took, peak, first = fit(path, 2)
-    again, other_peak, second = fit(path, 1 if alone else 2, "--seed", 1)
+    turns = range(3 if len(made.ratings) <= MILLION else 1)
+    runs = [(fit(path, 2), fit(path, 1 if alone else 2, "--seed", 1)) for _ in turns]
+    (took, peak, first), (again, other_peak, second) = (
+        min(own, key=lambda run: run[0]) for own in zip(*runs, strict=True)
+    )
     truth = made.truth["truth"]
     votes = made.ratings.group_by("item", "label").len()
     leaders = votes.filter(pl.col("len") == pl.col("len").max().over("item"))
@@ -117,11 +124,52 @@ def sizes(path):
 
 def shapes(path):
     cases = {
+        "5 classes and 1,000 raters": partial(simulated, MILLION),
         "1,000 classes": partial(simulated, MILLION, classes=1000, model="glad"),
         "100,000 raters": partial(simulated, MILLION, raters=100_000),
     }
-    rows = [[name, *measure(make(), path).cells()] for name, make in cases.items()]
-    print_table(["a million ratings, with", *HEADER], rows)
+    found = [measure(make(), path) for make in cases.values()]
+    rows = [
+        [name, *own.cells(), f"{own.seconds / found[0].seconds:.2f}"]
+        for name, own in zip(cases, found, strict=True)
+    ]
+    print_table(["a million ratings, with", *HEADER, "time over the first"], rows)
+
+
+def tiny(path):
+    """300 ratings in a new process, with the cache as it is and with an empty one."""
+    simulated(300, raters=6, classes=3).ratings.write_csv(path)
+    line = ["-m", "dicast", "fit", path, "--out", path.parent / "out", "--quiet"]
+    turns = []
+    for turn in range(5):
+        cold = process(2, *line, DICAST_CACHE_DIR=str(path.parent / f"cache-{turn}"))
+        peer = process(2, "-c", "import crowdkit.aggregation")
+        turns.append([each[-2] for each in (process(2, *line), cold, peer)])
+    warm, cold, peer = np.median(turns, axis=0)
+    rows = [[name, f"{x:.2f}", f"{x / peer:.2f}"] for name, x in (("warm", warm), ("cold", cold))]
+    print_table(["a tiny fit", "seconds", f"over importing crowd-kit, {peer:.2f} s"], rows)
+
+
+def later(path):
+    """What is done with a fit of a million ratings, beside that fit. Each is the second run."""
+    out, rows = path.parent / "out", []
+    commands = {
+        "fit": ["fit", path, "--out", out],
+        "next": ["next", out, "--count", 100_000, "--per-rater", 5, "--out", out.with_name("plan")],
+        "predict": ["predict", out, path, "--out", out.with_name("predicted")],
+        "fit --start": ["fit", path, "--start", out, "--out", out.with_name("again")],
+    }
+    cases = [(1000, 5, "idbcc"), (100_000, 5, "idbcc"), (1000, 1000, "glad")]
+    for raters, classes, model in cases:
+        simulated(MILLION, raters, classes, model).ratings.write_csv(path)
+        used = [
+            [process(2, "-m", "dicast", *line, "--quiet")[-2:] for _ in range(2)][1]
+            for line in commands.values()
+        ]
+        rows.append(
+            [f"{raters:,}", f"{classes:,}", *(f"{s:.1f} s, {mb:,.0f} MB" for s, mb in used)]
+        )
+    print_table(["raters", "classes", *commands], rows)
 
 
 def kinds(path):
@@ -185,7 +233,7 @@ def sweep(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (sweep, sizes, shapes, kinds)}
+    parts = {part.__name__: part for part in (sweep, sizes, shapes, kinds, tiny, later)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--parts", default=",".join(parts))
     chosen = parser.parse_args().parts.split(",")

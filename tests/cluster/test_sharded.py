@@ -100,7 +100,7 @@ def test_no_ratings_reach_the_client_and_a_round_brings_only_counts(cluster, tmp
         ratings = MADE.ratings[np.tile(np.arange(600), copies)]
         folder = partitioned(ratings, tmp_path / str(copies))
         in_blocks(monkeypatch, 75 * copies)
-        monkeypatch.setattr(dicast._api.fitting, "keep_sharded", lambda *_: sys.exit())
+        monkeypatch.setattr("dicast._api.fitting.keep_sharded", lambda *_: sys.exit())
         with pytest.raises(SystemExit):  # before the report asks for the few items that it shows
             fit_quietly(folder, scheduler=cluster.address, repeats="keep", **SHORT | {"chains": 1})
         sizes.append((sum(fetched), np.median(fetched)))

@@ -25,7 +25,7 @@ from support import fit_quietly
 
 import dicast
 from dicast._analysis import shortlist
-from dicast._api import decisions
+from dicast._api import planning
 from dicast._engine import checkpoint, serialization
 from dicast.cli import run
 from dicast.models.auto import matrices
@@ -173,11 +173,11 @@ def test_a_plan_from_a_shortlist_gains_as_much(cluster, tmp_path, monkeypatch):
     made = dicast.simulate("ibcc", items=3000, raters=12, classes=3, per_item=3)
     in_blocks(monkeypatch, 2000)
     sharded, local = both(partitioned(made.ratings, tmp_path / "parts"), cluster)
-    for module in (shortlist, decisions):
+    for module in (shortlist, planning):
         monkeypatch.setattr(module, "SPARE", 50)
-    sizes, promising = [], decisions.promising_items
+    sizes, promising = [], planning.promising_items
     monkeypatch.setattr(
-        decisions, "promising_items", lambda *x: sizes.append(len(found := promising(*x))) or found
+        planning, "promising_items", lambda *x: sizes.append(len(found := promising(*x))) or found
     )
     ours, theirs = (each.next(40, random_gold=20) for each in (sharded, local))
     assert sizes[0] < 700

@@ -17,7 +17,7 @@ from dicast._analysis.verdict import judge
 from dicast._api import study_tables, tables
 from dicast._api.base_result import GroupedResult
 from dicast._api.claims import Check, Claim, Selection, claimed_class
-from dicast._api.decisions import Abstention, Plan, PlanOptions, abstain, plan
+from dicast._api.decisions import Abstention, Plan, PlanOptions, abstain
 from dicast._api.draws import to_arviz
 from dicast._api.folders import CLASS_TABLES, STUDY_TABLES, Contents
 from dicast._api.groups import Groups
@@ -283,6 +283,8 @@ class Result(GroupedResult):
             >>> result.next(1, raters=[3]).ratings.select("item", "rater").rows()
             [(0, 3)]
         """
+        from dicast._api.planning import plan  # it needs Numba
+
         options = PlanOptions(count, raters, per_rater, random_gold, disputed, seed)
         with DeferredWarnings() as warnings:
             found = plan(self._fit, options, warnings.append)
