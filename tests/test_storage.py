@@ -111,6 +111,25 @@ def test_a_default_fit_of_format_4_opens_whole_and_predicts_what_it_did(name):
     assert_frame_equal(found[expected.columns], expected, abs_tol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["groups", "idbcc", "scores", "comparisons", "sharded"])
+def test_a_fit_of_format_5_opens_whole_and_can_be_saved_again(name, tmp_path):
+    """Nor are these."""
+    folder = FIXTURES / "format-5" / name
+    dicast.load(folder).save(tmp_path / "again")
+    tables = sorted(folder.glob("*.csv"))
+    assert len(tables) >= 3
+    for result in map(dicast.load, (folder, tmp_path / "again")):
+        for path in tables:
+            found = getattr(result, path.stem).select(pl.read_csv(path).columns)
+            assert_frame_equal(found, pl.read_csv(path, schema=found.schema))
+
+
+def test_a_stored_sharded_fit_can_be_planned_for_and_gone_on_from():
+    old = dicast.load(FIXTURES / "format-5" / "sharded")
+    assert len(old.next(5).ratings) == 5
+    assert fit_quietly(None, start=old).summary["counts"] == old.summary["counts"]
+
+
 def test_a_fit_of_the_earlier_default_can_be_saved_again_and_gone_on_from(tmp_path):
     old = dicast.load(FIXTURES / "format-1" / "auto.nc")
     new = pl.DataFrame({"item": 10**6, "rater": [0, 1, 2], "label": [1, 1, 0]})
