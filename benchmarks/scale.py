@@ -77,7 +77,8 @@ def simulated(ratings, raters=1000, classes=5, model="idbcc"):
 def process(cores, *arguments, **variables):
     """Any number that it prints last, then its seconds and its peak megabytes."""
     line = [sys.executable, "-c", LAUNCHER, str(cores), *map(str, arguments)]
-    printed = subprocess.run(line, check=True, stdout=subprocess.PIPE, env=os.environ | variables)
+    variables = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""}  # as once installed
+    printed = subprocess.run(line, check=True, stdout=subprocess.PIPE, env=variables)
     return [float(x) for x in printed.stdout.split()[-3:] if re.fullmatch(rb"[\d.e-]+", x)]
 
 

@@ -52,6 +52,7 @@ def sent(workers, partitions):
 @pytest.mark.parametrize("count", [thorough(1), 21])
 def test_sums_round_as_they_do_on_one_machine(count, cluster, monkeypatch):
     monkeypatch.setattr("dicast._distributed.tasks._FAN_IN", 2)
+    monkeypatch.setattr(shards, "_MOST_PARTITIONS", 3)
     partitions = list(np.random.default_rng(0).normal(size=(count, 50)))
     with connected(cluster.address, 1) as workers:
         remote = map_partitions(np.multiply, sent(workers, partitions), range(1, count + 1))

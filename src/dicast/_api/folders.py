@@ -80,19 +80,21 @@ class ResultFolder(NamedTuple):
             warn(f"Wrote no report, since {str(path)!r} is someone else's. Move it to get one.")
             wanted = False
         release_memory(contents.answers)
+        tables = contents.tables()  # first, since the report needs some of the same statistics
+        release_memory(contents.answers)
+
+        def render() -> str:
+            return page.render(report())
+
         with ThreadPoolExecutor(1) as background:
-            html: Callable[[], str] | None = None
+            html: Callable[[], str] | None = render if wanted else None
             if wanted and contents.threads > 1:
-                # Rendering is all Python, and the rest hardly is, so the two can share the cores.
-                html = background.submit(page.render, report()).result
-                release_memory(contents.answers)
-            elif wanted:
-                html = partial(page.render, report())
+                html = background.submit(render).result
             stale = dict.fromkeys(
                 (*CLASS_TABLES, *STUDY_TABLES, *GROUP_TABLES, *SCORE_TABLES, *RANK_TABLES)
             )
             files: dict[str, Content | None] = {
-                **table_files(stale | {**contents.tables()}, self.format, warn),
+                **table_files(stale | {**tables}, self.format, warn),
                 FIT_FILE: contents.store,
                 FOLDER: contents.shards,
                 _REPORT_FILE: html and partial(_write_page, html),

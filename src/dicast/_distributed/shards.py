@@ -15,10 +15,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from dicast._distributed.tasks import Cluster, Future, Task
 from dicast._distributed.worker import pickled
-from dicast._utils.partitions import Partition, Remote, reduce_partitions, run_length
+from dicast._utils.partitions import Partition, Remote, first_half
 
 Other = TypeVar("Other")
 
+_MOST_PARTITIONS = 80  # in a shard: about ten million ratings
 _keys = count()
 
 
@@ -27,8 +28,9 @@ class _Layout:
 
     def __init__(self, cluster: Cluster, partitions: int) -> None:
         self.cluster, self.partitions, self.lock = cluster, partitions, threading.Lock()
-        size = run_length(partitions, len(cluster.slots))
-        self.spans = list(pairwise([*range(0, partitions, size), partitions]))
+        slots = len(cluster.slots)
+        shards = min(slots * -(-partitions // (slots * _MOST_PARTITIONS)), partitions)
+        self.spans = list(pairwise(partitions * at // shards for at in range(shards + 1)))
         # Pending maps are kept by thread. Otherwise one chain's tasks would depend on another's,
         # and Dask could never forget them.
         self._thread = threading.local()
@@ -81,11 +83,14 @@ class Shards(Remote[Partition]):
         return mapped
 
     def reduce(self, add: Callable[[Sequence[Partition]], Partition]) -> Partition:
-        cluster, shard_sum = self._layout.cluster, partial(_shard_sum, self._key, add)
-        sums = cluster.submit("sum", [(shard_sum, [future]) for future in self._futures()])
-        sums = cluster.reduce_tree("sum", partial(_sum, add), sums)
-        found: list[Partition] = cluster.fetch(sums)
-        return reduce_partitions(found, add)
+        cluster, join = self._layout.cluster, partial(_join_sums, add, len(self))
+        tasks: list[Task] = [
+            (partial(_shard_sums, self._key, add, first, len(self)), [future])
+            for (first, _), future in zip(self._layout.spans, self._futures(), strict=True)
+        ]
+        sums = cluster.reduce_tree("sum", join, cluster.submit("sum", tasks))
+        total: Partition = join(*cluster.fetch(sums))[0, len(self)]
+        return total
 
     def __len__(self) -> int:
         return self._layout.partitions
@@ -187,11 +192,34 @@ def _take(key: int, indices: list[int], values: _ShardValues) -> list[Any]:
     return [values[key][index] for index in indices]
 
 
-def _shard_sum(
-    key: int, add: Callable[[Sequence[Partition]], Partition], values: dict[int, list[Partition]]
-) -> Partition:
-    return reduce_partitions(values[key], add)
+_Add = Callable[[Sequence[Any]], Any]
+_Sums = dict[tuple[int, int], Any]
+"""By the first and the end of their partitions. Each is a node of the tree of `pairwise_sum`, so
+the total rounds as on one machine wherever the shards are cut."""
 
 
-def _sum(add: Callable[[Sequence[Partition]], Partition], *sums: Partition) -> Partition:
-    return reduce_partitions(sums, add)
+def _nodes(first: int, end: int, whole: tuple[int, int]) -> list[tuple[int, int]]:
+    """The largest nodes, of the tree over the `whole`, that make up a run of partitions."""
+    if whole[1] <= first or end <= whole[0]:
+        return []
+    if first <= whole[0] and whole[1] <= end:
+        return [whole]
+    return [node for half in _halves(*whole) for node in _nodes(first, end, half)]
+
+
+def _halves(first: int, end: int) -> list[tuple[int, int]]:
+    return list(pairwise([first, first + first_half(end - first), end]))
+
+
+def _shard_sums(key: int, add: _Add, first: int, count: int, values: _ShardValues) -> _Sums:
+    nodes = _nodes(first, first + len(values[key]), (0, count))
+    return {(low, end): add(values[key][low - first : end - first]) for low, end in nodes}
+
+
+def _join_sums(add: _Add, count: int, *neighbours: _Sums) -> _Sums:
+    known = {node: value for sums in neighbours for node, value in sums.items()}
+
+    def total(node: tuple[int, int]) -> Any:
+        return known[node] if node in known else add([total(half) for half in _halves(*node)])
+
+    return {node: total(node) for node in _nodes(min(known)[0], max(known)[1], (0, count))}

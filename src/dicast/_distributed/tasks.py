@@ -28,7 +28,7 @@ Task = tuple[Callable[..., Any], Sequence[Future]]
 """A function, and its arguments: other tasks' results, or bytes."""
 
 NO_WORKER_SECONDS = 30.0  # how long to wait for a worker when none is left
-_FAN_IN = 8  # how many results one task combines: a power of two, to round as `pairwise_sum` does
+_FAN_IN = 8  # how many results one task combines
 _MONITOR_SECONDS = 1.0
 
 
@@ -76,10 +76,10 @@ class Cluster:
         return [self.submit_to(slot, name, task) for slot, task in zip(cycle(self.slots), tasks)]
 
     def reduce_tree(
-        self, name: str, join: Callable[..., Any], futures: list[Future], *, to_one: bool = False
+        self, name: str, join: Callable[..., Any], futures: list[Future]
     ) -> list[Future]:
-        """A tree reduction: `join` adjacent results until a few are left, or with `to_one`, one."""
-        while len(futures) > (1 if to_one else _FAN_IN):
+        """A tree reduction: `join` adjacent results until a few are left."""
+        while len(futures) > _FAN_IN:
             groups = (futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN))
             futures = self.submit(name, [(join, group) for group in groups])
         return futures

@@ -62,7 +62,7 @@ class Lazy(Remote[Partition]):
         def total(run: range) -> Partition:
             if len(run) == 1:
                 return add([self._make(run[0])])
-            return add([total(run[: _half(len(run))]), total(run[_half(len(run)) :])])
+            return add([total(run[: first_half(len(run))]), total(run[first_half(len(run)) :])])
 
         return total(range(self._count))
 
@@ -105,11 +105,12 @@ def pairwise_sum(partitions: Sequence[Any]) -> Any:
     if isinstance(partitions[0], tuple):
         make = getattr(partitions[0], "_make", tuple)
         return make(map(pairwise_sum, zip(*partitions, strict=True)))
-    half = _half(len(partitions))
+    half = first_half(len(partitions))
     return pairwise_sum(partitions[:half]) + pairwise_sum(partitions[half:])
 
 
-def _half(count: int) -> int:
+def first_half(count: int) -> int:
+    """How many of so many partitions are added up first: the largest power of two below."""
     return 1 << (count - 1).bit_length() - 1
 
 
@@ -123,7 +124,7 @@ def sum_by_key(partitions: Sequence[Any]) -> Any:
     """As `pairwise_sum`, for results of `summed_by_key`."""
     if len(partitions) == 1:
         return partitions[0]
-    half = _half(len(partitions))
+    half = first_half(len(partitions))
     halves = sum_by_key(partitions[:half]), sum_by_key(partitions[half:])
     return summed_by_key(*map(np.concatenate, zip(*halves, strict=True)))
 
@@ -154,7 +155,7 @@ def _reduce_calls(
     calls = map_partitions(partial(_Call, function), *columns)
     if isinstance(calls, Remote):
         return calls.reduce(add)
-    size = run_length(len(calls), getattr(_here, "threads", 1))
+    size = _run_length(len(calls), getattr(_here, "threads", 1))
     return add(map_partitions(add, [calls[at : at + size] for at in range(0, len(calls), size)]))
 
 
@@ -165,7 +166,7 @@ class _Call:
 
 def _sum_of_calls(calls: Sequence[Any]) -> Any:
     if len(calls) > 1:
-        half = _half(len(calls))
+        half = first_half(len(calls))
         return pairwise_sum([_sum_of_calls(calls[:half]), _sum_of_calls(calls[half:])])
     return calls[0].function(*calls[0].arguments) if isinstance(calls[0], _Call) else calls[0]
 
@@ -180,7 +181,7 @@ def _count_calls(shape: tuple[int, ...], calls: Sequence[Any]) -> np.ndarray:
     return counts
 
 
-def run_length(partitions: int, threads: int) -> int:
+def _run_length(partitions: int, threads: int) -> int:
     """How many partitions to give a thread at once: a power of two, so that sums round the same."""
 
     def largest_share(size: int) -> int:

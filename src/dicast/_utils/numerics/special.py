@@ -6,12 +6,23 @@ from dicast._utils.arrays import Floats
 
 LOG_TINY = -690.0
 """The floor of a log probability: its exponential is still a normal double."""
+_SHORT_ROW, _MANY_ROWS = 7, 500
+
+
+def across(operation: np.ufunc, values: Floats) -> Floats:
+    """The `operation` along the last axis, which is kept. NumPy is slow to reduce short rows."""
+    if not 1 < values.shape[-1] <= _SHORT_ROW or values.size < _MANY_ROWS * values.shape[-1]:
+        return np.asarray(operation.reduce(values, axis=-1, keepdims=True))
+    found: Floats = operation(values[..., 0], values[..., 1])
+    for column in range(2, values.shape[-1]):
+        operation(found, values[..., column], out=found)
+    return found[..., None]
 
 
 def softmax(logits: Floats) -> Floats:
     """Probabilities along the last axis."""
-    odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    odds /= odds.sum(axis=-1, keepdims=True)
+    odds: Floats = np.exp(logits - across(np.maximum, logits))
+    odds /= across(np.add, odds)
     return odds
 
 
@@ -27,7 +38,7 @@ def sigmoid(logits: Floats) -> Floats:
 
 def normalised(weights: Floats) -> Floats:
     """`weights` scaled to sum to one along the last axis."""
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+    return np.asarray(weights / across(np.add, weights))
 
 
 def dirichlet_expectations(weights: Floats, prior: Floats) -> tuple[Floats, float]:

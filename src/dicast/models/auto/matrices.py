@@ -19,7 +19,7 @@ from dicast._engine.run import Run
 from dicast._engine.runner import run_chains
 from dicast._engine.serialization import Transient
 from dicast._utils.arrays import Flags, Floats, diagonal
-from dicast._utils.numerics.special import normalised, sigmoid, softmax
+from dicast._utils.numerics.special import across, normalised, sigmoid, softmax
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
 from dicast.models._base.grades import excess_distance
 from dicast.models.auto.answers import Answers
@@ -218,8 +218,10 @@ def _label(settings: _Settings, likelihood: Likelihood, answers: Answers) -> tup
     logits += np.log(answers.by_column(likelihood.shares[None]))
     if len(answers.log_prior):
         logits += answers.log_prior
-    labels = softmax(logits)
-    log_likelihood = float((logits.max(axis=1) - np.log(labels.max(axis=1))).sum())
+    logits -= (largest := across(np.maximum, logits))
+    labels = np.exp(logits, out=logits)
+    labels /= (total := across(np.add, labels))
+    log_likelihood = float((largest + np.log(total)).sum())
     if (answers.selected != UNKNOWN).any():
         labels = with_gold(labels, answers.selected)
     return labels, log_likelihood

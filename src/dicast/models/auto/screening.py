@@ -7,7 +7,7 @@ its firing is informative, so a labelling rule counts and a spammer does not.
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -74,9 +74,9 @@ class RaterMap(NamedTuple):
         return rewrite_partitions(ratings, self.merge, by_rater=self._columns(ratings))
 
     def _columns(self, ratings: PartitionedRatings) -> RaterColumns:
-        return replace(
-            ratings.by_rater.take(self.representative), name=range(len(self.representative))
-        )
+        unnamed: Any = np.arange(len(ratings.raters))  # many names would be slow to take
+        kept = replace(ratings.by_rater, name=unnamed).take(self.representative)
+        return replace(kept, name=range(len(self.representative)))
 
 
 class Screening(NamedTuple):
