@@ -51,9 +51,8 @@ def exchange(
 def _sample(keys: Keys, frame: pl.DataFrame) -> pl.DataFrame:
     """Some keys, each with the number of rows that it stands for."""
     some = frame.sample(min(len(frame), _SAMPLED), seed=0)
-    return pl.DataFrame(
-        {"key": keys(some), "rows": np.full(len(some), len(frame) / max(len(some), 1))}
-    )
+    rows = np.full(len(some), len(frame) / max(len(some), 1))
+    return pl.DataFrame({"key": keys(some), "rows": rows}).group_by("key").sum()
 
 
 def _bounds(sample: pl.DataFrame, size: int, slots: int) -> pl.Series:

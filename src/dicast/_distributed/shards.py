@@ -89,7 +89,7 @@ class Shards(Remote[Partition]):
             for (first, _), future in zip(self._layout.spans, self._futures(), strict=True)
         ]
         sums = cluster.reduce_tree("sum", join, cluster.submit("sum", tasks))
-        total: Partition = join(*cluster.fetch(sums))[0, len(self)]
+        total: Partition = cluster.fetch([sums])[0][0, len(self)]
         return total
 
     def __len__(self) -> int:

@@ -75,14 +75,12 @@ class Cluster:
         """Start the tasks on the workers in round-robin order."""
         return [self.submit_to(slot, name, task) for slot, task in zip(cycle(self.slots), tasks)]
 
-    def reduce_tree(
-        self, name: str, join: Callable[..., Any], futures: list[Future]
-    ) -> list[Future]:
-        """A tree reduction: `join` adjacent results until a few are left."""
-        while len(futures) > _FAN_IN:
+    def reduce_tree(self, name: str, join: Callable[..., Any], futures: list[Future]) -> Future:
+        """A tree reduction: `join` adjacent results until one is left."""
+        while len(futures) > 1:
             groups = (futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN))
             futures = self.submit(name, [(join, group) for group in groups])
-        return futures
+        return futures[0]
 
     def _send(self, value: Any) -> Future:
         """Put on the cluster a value that several tasks need."""
