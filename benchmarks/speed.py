@@ -1,19 +1,14 @@
-"""idBCC's effective samples a second, and dicast's start-up beside crowd-kit's.
+"""idBCC's effective samples a second, with and without its Hamiltonian move.
 
 uv run --group bench python benchmarks/speed.py
 """
 
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from common import SPEED_SIZE, read_ratings, seconds
+from common import SPEED_SIZE, read_ratings
 from convergence import SAMPLERS
 from threadpoolctl import threadpool_limits
 
@@ -56,28 +51,6 @@ def effective_samples(model, ratings, vote):
     )
 
 
-def start_up():
-    with tempfile.TemporaryDirectory() as scratch:
-        tiny = Path(scratch, "ratings.csv")
-        dicast.simulate(items=50, raters=5, classes=3, per_item=3).ratings.write_csv(tiny)
-        environment = {**os.environ, "DICAST_CACHE_DIR": str(Path(scratch, "cache"))}
-
-        def command(*arguments):
-            line = [sys.executable, *arguments]
-            return seconds(
-                lambda: subprocess.run(line, env=environment, check=True, capture_output=True)
-            )
-
-        fit = ("-m", "dicast", "fit", tiny, "--sweeps", "50", "--out", Path(scratch, "out"))
-        print(f"a tiny fit, cold (compiling): {command(*fit):.1f} s")
-        for name, arguments in {
-            "a tiny fit, warm": fit,
-            "dicast --help": ("-m", "dicast", "--help"),
-            "importing crowd-kit's Dawid-Skene": ("-c", "import crowdkit.aggregation"),
-        }.items():
-            print(f"{name}: {np.median([command(*arguments) for _ in range(3)]):.1f} s")
-
-
 def main():
     warnings.simplefilter("ignore")
     table = dicast.simulate(**SPEED_SIZE).ratings
@@ -88,9 +61,6 @@ def main():
         for name, model in SAMPLERS.items():
             print(f"{name}:")
             effective_samples(model, ratings, vote)
-    whole = partial(dicast.fit, table, model="idbcc", progress=False)
-    print(f"a whole idBCC fit, on all cores: {seconds(whole):.1f} s")
-    start_up()
 
 
 if __name__ == "__main__":
