@@ -105,7 +105,7 @@ class NoisyBradleyTerry(_Pairwise):
         require_between("regularization_ratio", self.regularization_ratio, 0, np.inf)
         data = complete_rows(data, ["worker", *_COLUMNS])
         left, right, won, names = _coded(data)
-        worker, workers = factorized(data["worker"], sort=False)
+        worker, workers = factorized(data["worker"], sort=True)
         left, right, worker, sign = (x[won >= 0] for x in (left, right, worker, 2 * won - 1))
         size, count, weight = len(names), len(workers), self.regularization_ratio
 
@@ -134,6 +134,6 @@ class NoisyBradleyTerry(_Pairwise):
             x = minimize(loss, x, jac=True, method="L-BFGS-B", tol=limit, options=options).x
         score, skill, bias = np.split(expit(x), [size, size + count])
         self.scores_ = pd.Series(score, names.rename("label"), name="agg_score")
-        self.skills_ = pd.Series(skill, workers, name="skill")
-        self.biases_ = pd.Series(bias, workers, name="bias")
+        self.skills_ = pd.Series(skill, workers.rename(None), name="skill")
+        self.biases_ = pd.Series(bias, workers.rename(None), name="bias")
         return self
