@@ -20,7 +20,10 @@ Kind = Literal["birth", "death", "complement", "forced birth"]
 _KINDS: tuple[Kind | None, ...] = ("birth", "death", "complement", None)
 _CHANCES = np.array([0.2, 0.4, 0.1])  # of the first three; few births are accepted anyway
 _SEARCH: tuple[Kind | None, ...] = ("forced birth", None, None, None, "complement", "death")
-_SEARCH_SHARE, _FORCE = 0.65, 1000.0  # of the warm-up; what a forced birth adds to its log ratio
+_SEARCH_SHARE = 0.65  # of the warm-up
+# What a forced birth adds to its log ratio. With much more, it cuts a strong feature into pieces
+# that no later move joins.
+_FORCE = 30.0
 _HOPELESS = -10.0  # a log ratio: no chain is long enough to make such a jump
 # A new feature's weight has a logit from Student's t distribution, whose tail reaches rare ones.
 _CENTRE, _SCALE, _DEGREES = -0.4, 0.6, 3
