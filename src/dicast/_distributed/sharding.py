@@ -102,6 +102,7 @@ def read_on_workers(
     spelled, kind = _classes(table, summaries, classes, warn)
     rater_codes, raters = matching.code_ids(pl.concat(summary.raters for summary in summaries))
     matching.check_lengths(raters, "rater", table.source)
+    matching.warn_if_alike(raters, "rater", table.source, warn)
     ends = np.cumsum([len(summary.raters) for summary in summaries])
     tasks: list[Task] = [
         (partial(coded, own, matching.find_labels(summary.labels["label"], spelled)), [content])

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from dicast._data.sharded_column import ShardedColumn
+from dicast._io.tables import Warn
 from dicast._utils import limits
 from dicast._utils.arrays import Codes, Integers
 from dicast._utils.errors import InputError, quoted
@@ -78,6 +79,19 @@ def check_lengths(names: Iterable[str], role: str, source: str) -> None:
         raise InputError(
             f"{source} has a {role} of {len(longest):,} characters, {quoted([longest])}. The limit "
             f"is {limits.NAME_LENGTH:,}. Shorten it, or check that the right column is taken."
+        )
+
+
+def warn_if_alike(names: Sequence[str], role: str, source: str, warn: Warn) -> None:
+    """Names that differ as "Ann" does from "ann." may be a slip, or two people, so both stay."""
+    name = pl.col("name")
+    key = name.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    frame = pl.DataFrame({"name": names}, {"name": pl.String}).with_columns(key=key)
+    if len(alike := frame.filter(pl.col("key").is_duplicated()).sort("key", "name")):
+        warn(
+            f"{source} has {role}s whose names differ only in letter case, width or a final full "
+            f"stop: {quoted(alike['name'])}. They are kept apart. If they are the same {role}, "
+            "spell the name one way."
         )
 
 

@@ -49,6 +49,7 @@ def code_comparisons(table: Table, warn: Warn) -> Comparisons:
         warn(f"{message} Such rows say nothing of the ranking, and are skipped.")
         table = table._replace(columns=table.columns.filter(~same))
         left, right, contestants = _code_contestants(table)
+    matching.warn_if_alike(contestants, "contestant", table.source, warn)
     rows, outcome = table.columns, _outcomes(table, left, right, contestants)
     shown = np.where(left < right, 1, -1).astype(np.int32)
     side = shown * (rows["label"].is_not_null().to_numpy() if "label" in rows.columns else 0)
@@ -58,7 +59,7 @@ def code_comparisons(table: Table, warn: Warn) -> Comparisons:
             "winners first, and to say nothing of position bias."
         )
         side = 0 * side
-    answers, item, rater = _code_answers(table)
+    answers, item, rater = _code_answers(table, warn)
     first, second, outcome = np.minimum(left, right), np.maximum(left, right), outcome * shown
     keys = [first, second, item, rater, side, outcome]
     coded = pl.DataFrame(keys).with_row_index()
@@ -114,14 +115,17 @@ def _code_contestants(table: Table) -> tuple[Codes, Codes, list[str]]:
     return codes[: len(table.columns)], codes[len(table.columns) :], names
 
 
-def _code_answers(table: Table) -> tuple[Answers, Codes, Codes]:
+def _code_answers(table: Table, warn: Warn) -> tuple[Answers, Codes, Codes]:
     rows = table.columns
     if "rater" not in rows.columns:
         rows = rows.with_columns(rater=pl.lit(_ONE_RATER))
     table = table._replace(columns=rows, kinds={"rater": str, **table.kinds})
     if "item" in rows.columns:
-        return code_answers(table, *distinct_columns(table, ("item", "rater")))
+        ids, rater_ids = distinct_columns(table, ("item", "rater"))
+        return code_answers(table, ids, rater_ids, warn)
     rater, raters = matching.code_ids(rows["rater"])
+    matching.check_lengths(raters, "rater", table.source)
+    matching.warn_if_alike(raters, "rater", table.source, warn)
     by_rater = RaterColumns(restore(raters, table.kinds["rater"]))
     answers = Answers(by_item=ItemColumns.named(range(len(rows))), by_rater=by_rater)
     return answers, np.arange(len(rows), dtype=np.int32), rater

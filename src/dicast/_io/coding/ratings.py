@@ -45,7 +45,7 @@ def code_ratings(
     if (answer < 0).any():
         raise undeclared(table, table.columns, answer, class_texts)
     class_names = restore(class_texts, kind)
-    answers, item, rater = code_answers(table, ids, rater_ids)
+    answers, item, rater = code_answers(table, ids, rater_ids, warn)
     del ids, rater_ids, labels
     check_size(table.source, len(answers.items), len(class_names))
     soft = soft_ratings(table, answer, [str(name) for name in class_names])
@@ -65,11 +65,14 @@ def distinct_columns(table: Table, roles: Sequence[str]) -> Sequence[Distinct]:
         return map_partitions(Distinct.of, [table.columns[role] for role in roles])
 
 
-def code_answers(table: Table, ids: Distinct, rater_ids: Distinct) -> tuple[Answers, Codes, Codes]:
+def code_answers(
+    table: Table, ids: Distinct, rater_ids: Distinct, warn: Warn
+) -> tuple[Answers, Codes, Codes]:
     """The items and the raters of a table without blanks, and each row's item and rater."""
     item_codes, items = matching.code_distinct_ids(ids.texts)
     rater_codes, raters = matching.code_distinct_ids(rater_ids.texts)
     matching.check_lengths(raters, "rater", table.source)
+    matching.warn_if_alike(raters, "rater", table.source, warn)
     item = item_codes[ids.code]
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()

@@ -22,7 +22,8 @@ _FAR = 20  # times the range of the middle 80% of the scores
 def code_scores(table: Table, warn: Warn, repeats: Repeats | None) -> Scores:
     table, value = _numeric_rows(table, _FIX, warn)
     _warn_of_far_values(table, value, warn)
-    answers, item, rater = code_answers(table, *distinct_columns(table, ("item", "rater")))
+    ids, rater_ids = distinct_columns(table, ("item", "rater"))
+    answers, item, rater = code_answers(table, ids, rater_ids, warn)
     values, code = np.unique(value, return_inverse=True)
     rows = counted_rows(answers, RatingColumns(item, rater, code.astype(np.int32)), repeats, warn)
     columns = ScoreColumns(rows.item, rows.rater, values[rows.answer])
