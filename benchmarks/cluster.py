@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 import psutil
 from common import print_table
-from scale import MILLION, process, simulated
+from scale import MILLION, command, simulated
 
 import dicast
 from dicast._distributed import chains
@@ -45,11 +45,6 @@ def write_ratings(folder, count, raters=1000):
 
 def meters():
     return time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-
-
-def command(cores, *arguments):
-    """Its seconds and its own peak megabytes."""
-    return process(cores, "-m", "dicast", *arguments, "--quiet")[-2:]
 
 
 def peak_megabytes(cluster):

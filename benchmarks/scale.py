@@ -82,9 +82,14 @@ def process(cores, *arguments, **variables):
     return [float(x) for x in printed.stdout.split()[-3:] if re.fullmatch(rb"[\d.e-]+", x)]
 
 
+def command(cores, *arguments, **variables):
+    """The seconds and the peak megabytes of one of dicast's commands."""
+    return process(cores, "-m", "dicast", *arguments, "--quiet", **variables)[-2:]
+
+
 def fit(path, cores, *options):
     out = path.parent / "out"
-    used = process(cores, "-m", "dicast", "fit", path, "--out", out, "--quiet", *options)[-2:]
+    used = command(cores, "fit", path, "--out", out, *options)
     return *used, pl.read_csv(out / "labels.csv", columns=["item", "label"]).sort("item")["label"]
 
 
@@ -140,12 +145,12 @@ def shapes(path):
 def tiny(path):
     """300 ratings in a new process, with the cache as it is and with an empty one."""
     simulated(300, raters=6, classes=3).ratings.write_csv(path)
-    line = ["-m", "dicast", "fit", path, "--out", path.parent / "out", "--quiet"]
+    line = ["fit", path, "--out", path.parent / "out"]
     turns = []
     for turn in range(5):
-        cold = process(2, *line, DICAST_CACHE_DIR=str(path.parent / f"cache-{turn}"))
+        cold = command(2, *line, DICAST_CACHE_DIR=str(path.parent / f"cache-{turn}"))
         peer = process(2, "-c", "import crowdkit.aggregation")
-        turns.append([each[-2] for each in (process(2, *line), cold, peer)])
+        turns.append([each[-2] for each in (command(2, *line), cold, peer)])
     warm, cold, peer = np.median(turns, axis=0)
     rows = [[name, f"{x:.2f}", f"{x / peer:.2f}"] for name, x in (("warm", warm), ("cold", cold))]
     print_table(["a tiny fit", "seconds", f"over importing crowd-kit, {peer:.2f} s"], rows)
@@ -163,10 +168,7 @@ def later(path):
     cases = [(1000, 5, "idbcc"), (100_000, 5, "idbcc"), (1000, 1000, "glad")]
     for raters, classes, model in cases:
         simulated(MILLION, raters, classes, model).ratings.write_csv(path)
-        used = [
-            [process(2, "-m", "dicast", *line, "--quiet")[-2:] for _ in range(2)][1]
-            for line in commands.values()
-        ]
+        used = [[command(2, *line) for _ in range(2)][1] for line in commands.values()]
         rows.append(
             [f"{raters:,}", f"{classes:,}", *(f"{s:.1f} s, {mb:,.0f} MB" for s, mb in used)]
         )
@@ -193,8 +195,8 @@ def kinds(path):
     rows = []
     for name, (verb, table, *options) in cases.items():
         table.write_csv(path)
-        line = ["-m", "dicast", verb, path, "--out", path.parent / "out", "--quiet", "--gold", gold]
-        rows.append([name, *min(process(2, *line, *options) for _ in range(2))])
+        line = [verb, path, "--out", path.parent / "out", "--gold", gold]
+        rows.append([name, *min(command(2, *line, *options) for _ in range(2))])
     cells = [
         [name, f"{took:.1f}", f"{took / rows[0][1]:.2f}", f"{peak:,.0f}"]
         for name, took, peak in rows

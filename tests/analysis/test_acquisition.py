@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from dicast._analysis import acquisition, forecast
-from dicast._analysis.acquisition import CandidatePool, Forecast, Gains, gain
+from dicast._analysis.acquisition import CandidatePool, Gains
+from dicast._analysis.forecast import Forecast
+from dicast._analysis.signals import gain
 from dicast._data.posterior import LabelProbabilities
 from dicast._data.ratings import Ratings
 from dicast._data.sharded import ShardedRatings
@@ -96,7 +98,7 @@ def test_shards_and_batches_of_raters_give_the_forecast_of_the_whole(classes, mo
     shards = [ratings.partition(*ends).by_rating for ends in pairwise(edges)]
     sharded = ratings.convert(ShardedRatings, shards=shards, shard_edges=edges)
     monkeypatch.setattr(forecast, "_BATCH_ENTRIES", 4 * classes**2)
-    found = Forecast.of_partitions(sharded, labels.split_items(edges))
+    found = Forecast.of(sharded, labels)
     np.testing.assert_allclose(found.accuracy, whole.accuracy)
     if classes > 50:
         assert found.confusion is whole.confusion is None

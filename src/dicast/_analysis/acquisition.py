@@ -19,8 +19,6 @@ from dicast._utils.arrays import Floats, Integers
 from dicast._utils.compile import compiled_for
 from dicast.models.auto.screening import IGNORED, RaterMap
 
-__all__ = ["CandidatePool", "Forecast", "Gains", "Selection", "choose", "gain"]
-
 _TOP_CLASSES = 5  # an item's likeliest classes; the rest count as one
 _REDUNDANCY = 0.15  # how much each rating that an item has lowers the value of another
 _BRIER = Brier()
@@ -70,7 +68,7 @@ class Gains:
     def of_one_rating(self, items: Integers, rater: int) -> Floats:
         """What each of `items` would gain if this `rater` could be asked."""
         signal = self.signals(items, np.full((len(items), 1), rater))[:, 0]
-        return np.asarray(self.risk[items] * signal / (1 + signal))
+        return gain(self.risk[items], 0.0, signal)
 
 
 class CandidatePool(NamedTuple):

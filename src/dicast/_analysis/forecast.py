@@ -1,6 +1,5 @@
 """Forecasts how each rater will answer, from their confusions with a fit's labels."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -27,15 +26,9 @@ class Forecast(NamedTuple):
 
     @classmethod
     def of(cls, ratings: PartitionedRatings, labels: LabelProbabilities) -> "Forecast":
-        return cls.of_partitions(ratings, labels.split_items(ratings.edges))
-
-    @classmethod
-    def of_partitions(
-        cls, ratings: PartitionedRatings, labels: Sequence[LabelProbabilities]
-    ) -> "Forecast":
-        """From the `labels` of each partition, which may be on a cluster's workers."""
         _, raters, classes = ratings.shape
-        right = reduce_partitions(map_partitions(_right_answers, ratings.partitions, labels))
+        parts = ratings.partitions, labels.split_items(ratings.edges)
+        right = reduce_partitions(map_partitions(_right_answers, *parts))
         typical = (right.sum() + 1) / (len(ratings) + 2)
         accuracy = (np.append(right, 0) + _PSEUDO_COUNTS * typical) / (
             np.append(ratings.per_rater, 0) + _PSEUDO_COUNTS
@@ -46,8 +39,8 @@ class Forecast(NamedTuple):
         batch = max(_BATCH_ENTRIES // classes**2, -(-raters // _MOST_BATCHES))
         for first in range(0, raters, batch):
             last = min(first + batch, raters)
-            parts = map_partitions(partial(_confusions, first, last), ratings.partitions, labels)
-            counts[first:last] = reduce_partitions(parts)
+            found = map_partitions(partial(_confusions, first, last), *parts)
+            counts[first:last] = reduce_partitions(found)
         counts[:-1] += _SMOOTHING * normalised(counts.sum(axis=0) + 1 / classes)
         # What is expected of a rater: the population's mistakes, at their own odds of being right.
         expected = np.repeat(normalised(counts.sum(axis=0))[None], raters + 1, axis=0)

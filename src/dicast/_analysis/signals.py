@@ -3,12 +3,14 @@
 A rating's *signal* is the risk that it would remove, over the risk that it would leave.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from dicast._utils.arrays import Codes, Floats, Integers
 from dicast._utils.compile import dispatched, inner, portable
+
+Value = TypeVar("Value", float, Floats)
 
 _TINY = 1e-12
 
@@ -49,7 +51,7 @@ class Beliefs(NamedTuple):
 
 
 @portable
-def gain(risk: float, before: float, signal: float) -> float:
+def gain(risk: Value, before: float, signal: Value) -> Value:
     """The risk that a rating removes, after others whose signals sum to `before`.
 
     Signals add up, as precisions do: those that sum to s leave 1 / (1 + s) of the risk.

@@ -25,7 +25,7 @@ from dicast._distributed.tasks import Cluster
 from dicast._engine.checkpoint import Checkpoint, checkpoint_at
 from dicast._engine.run import Run
 from dicast._io.coding.attach import Families
-from dicast._io.options import Layout, Repeats, option
+from dicast._io.options import Layout, Priors, Repeats, option
 from dicast._io.storage import StoredFit
 from dicast._io.stored_parts import FitInfo
 from dicast._io.tables import Warn
@@ -35,8 +35,6 @@ from dicast.models._base.model import Model
 from dicast.models._fitting import fit_model, nothing_to_compare
 from dicast.models._registry import make_model
 from dicast.models.auto.model import Auto
-
-Priors = Mapping[str, tuple[float, float]]
 
 
 class FitOptions(NamedTuple):

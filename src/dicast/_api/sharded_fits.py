@@ -34,13 +34,14 @@ def read_sharded(
     progress: bool,
 ) -> Read[ShardedRatings] | Read[Ratings] | None:
     """The ratings on the workers, on top of any `earlier` ones. None if they must be read here."""
-    if not sharding.is_sharded(inputs, model, earlier):
+    partitioned = sharding.is_partitioned(inputs.ratings)
+    if not sharding.is_sharded(inputs, model, earlier, partitioned=partitioned):
         return None
     old = earlier if isinstance(earlier, ShardedRatings) else None
     layout, new = inputs.keeping(described=model.finds_features, earlier=old), None
     try:
         files = None if old is None else joining.stored_files(cluster, old)
-        if sharding.is_partitioned(inputs.ratings):
+        if partitioned:
             table, new = sharding.read_on_workers(inputs, layout, cluster, warn)
     except UnshardableError as reason:
         sharding.warn_not_sharded(str(reason))

@@ -33,7 +33,7 @@ from dicast._data.sharded_column import (
     split_rows,
     with_rows,
 )
-from dicast._utils.arrays import Codes, Flags, Floats, Integers, offsets
+from dicast._utils.arrays import Codes, Flags, Floats, Integers, offsets, stable_order
 from dicast._utils.partitions import map_partitions, reduce_partitions, unzip
 
 BLOCK_SIZE = 2**17
@@ -328,9 +328,7 @@ class Ratings(PartitionedRatings):
         return np.bincount(cell, weight, items * classes).reshape(items, classes).astype(np.float64)
 
     def block(self) -> Block:
-        # NumPy sorts short integers in linear time.
-        short = self.rater.astype(np.uint16) if len(self.raters) <= 2**16 else self.rater
-        order, guess = np.argsort(short, kind="stable"), self.guess
+        order, guess = stable_order(self.rater, len(self.raters)), self.guess
         return Block(
             first=self.first,
             start=self.start,

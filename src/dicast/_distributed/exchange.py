@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from dicast._distributed.tasks import Cluster, Future
+from dicast._utils.arrays import stable_order
 
 _SAMPLED = 1024  # keys of each frame
 
@@ -66,7 +67,7 @@ def _bounds(sample: pl.DataFrame, size: int, slots: int) -> pl.Series:
 
 def _split(keys: Keys, bounds: pl.Series, frame: pl.DataFrame) -> list[pl.DataFrame]:
     bucket = bounds.search_sorted(keys(frame), "right").to_numpy()
-    order = np.argsort(bucket.astype(np.min_scalar_type(len(bounds))), kind="stable")
+    order = stable_order(bucket, len(bounds) + 1)
     ends = np.bincount(bucket, minlength=len(bounds) + 1).cumsum()
     return [frame[rows] for rows in np.split(order, ends[:-1])]
 

@@ -19,12 +19,7 @@ from dicast._data.columns import Name, RaterColumns
 from dicast._data.ratings import BaseRatings
 from dicast._data.sharded import ShardedRatings
 from dicast._distributed.joining import Unsorted
-from dicast._distributed.parquet import (
-    File,
-    Summary,
-    coded,
-    read_files,
-)
+from dicast._distributed.parquet import File, Summary, coded, read_files
 from dicast._distributed.tasks import Cluster, Task
 from dicast._io import matching
 from dicast._io.coding.ratings import (
@@ -60,10 +55,12 @@ class Source(Protocol):
     def features(self) -> Any: ...
 
 
-def is_sharded(source: Source, model: Model, earlier: BaseRatings | None) -> bool:
+def is_sharded(
+    source: Source, model: Model, earlier: BaseRatings | None, *, partitioned: bool
+) -> bool:
     """Whether the ratings are to stay on the workers. If the user may expect it, warn if not."""
     stored = isinstance(earlier, ShardedRatings)
-    if not (stored or is_partitioned(source.ratings)):
+    if not (stored or partitioned):
         return False
     reasons = {
         f"only {', '.join(SHARDED_MODELS)} can be sharded": model.name not in SHARDED_MODELS,
@@ -100,9 +97,8 @@ def read_on_workers(
         warn(message)
     table = _merged_table(batch, summaries, warn)
     spelled, kind = _classes(table, summaries, classes, warn)
-    rater_codes, raters = matching.code_ids(pl.concat(summary.raters for summary in summaries))
-    matching.check_lengths(raters, "rater", table.source)
-    matching.warn_if_alike(raters, "rater", table.source, warn)
+    rater_ids = matching.Distinct.of(pl.concat(summary.raters for summary in summaries))
+    rater_codes, raters = matching.code_raters(rater_ids, table.source, warn)
     ends = np.cumsum([len(summary.raters) for summary in summaries])
     tasks: list[Task] = [
         (partial(coded, own, matching.find_labels(summary.labels["label"], spelled)), [content])

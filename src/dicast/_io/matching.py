@@ -113,6 +113,14 @@ def code_distinct_ids(texts: pl.Series) -> tuple[Codes, list[str]]:
     return codes, names.to_list()
 
 
+def code_raters(ids: Distinct, source: str, warn: Warn) -> tuple[Codes, list[str]]:
+    """As `code_ids`, with the checks of raters' names."""
+    codes, names = code_distinct_ids(ids.texts)
+    check_lengths(names, "rater", source)
+    warn_if_alike(names, "rater", source, warn)
+    return codes[ids.code], names
+
+
 def are_keys(texts: pl.Series) -> bool:
     """Whether each id is plainly its own key, which is far quicker to see than to make the keys."""
     return not texts.str.contains("^[^!-~]|[^ -~]| $").any()

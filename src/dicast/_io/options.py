@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -10,6 +10,8 @@ from dicast._utils.errors import InputError, require_choice
 
 Shape = Literal["long", "wide", "files", "survey"]
 Repeats = Literal["dedupe", "keep", "first", "last"]
+Priors = Mapping[str, tuple[float, float]]
+"""90% intervals, by "prevalence", "sensitivity:RATER" and "specificity:RATER"."""
 
 SAME_COLUMN = (
     "the items, the raters and the labels cannot share one column. Give --item, --rater and "

@@ -1,4 +1,4 @@
-"""Names for the array types that pass between layers."""
+"""Names for the array types that pass between layers, and a few operations on them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,3 +20,8 @@ def offsets(codes: Codes, size: int) -> Integers:
     start = np.zeros(size + 1, np.int64)
     np.cumsum(np.bincount(codes, minlength=size), out=start[1:])
     return start
+
+
+def stable_order(codes: np.ndarray, size: int) -> Integers:
+    """A stable `argsort` of `size` codes. NumPy sorts short integers in linear time."""
+    return np.argsort(codes.astype(np.min_scalar_type(max(size - 1, 0))), kind="stable")

@@ -59,12 +59,7 @@ class Lazy(Remote[Partition]):
         return Lazy(self._count, lambda at: function(*(column[at] for column in columns)))
 
     def reduce(self, add: Callable[[Sequence[Partition]], Partition]) -> Partition:
-        def total(run: range) -> Partition:
-            if len(run) == 1:
-                return add([self._make(run[0])])
-            return add([total(run[: first_half(len(run))]), total(run[first_half(len(run)) :])])
-
-        return total(range(self._count))
+        return _in_pairs(range(self._count), add, lambda at: add([self._make(at)]))
 
     def pick(self, indices: Sequence[int]) -> list[Partition]:
         return list(map(self._make, indices))
@@ -100,13 +95,22 @@ def pairwise_sum(partitions: Sequence[Any]) -> Any:
 
     It goes in pairs, so that adding aligned runs of a power of two first changes no rounding.
     """
-    if len(partitions) == 1:
-        return partitions[0]
-    if isinstance(partitions[0], tuple):
+    if len(partitions) > 1 and isinstance(partitions[0], tuple):
         make = getattr(partitions[0], "_make", tuple)
         return make(map(pairwise_sum, zip(*partitions, strict=True)))
-    half = first_half(len(partitions))
-    return pairwise_sum(partitions[:half]) + pairwise_sum(partitions[half:])
+    return _in_pairs(partitions, lambda pair: pair[0] + pair[1])
+
+
+def _in_pairs(
+    values: Sequence[Any],
+    add: Callable[[Sequence[Other]], Other],
+    leaf: Callable[[Any], Other] = lambda value: value,
+) -> Other:
+    """`add` the `leaf` of each value, two at a time, in the tree that every sum follows."""
+    if len(values) == 1:
+        return leaf(values[0])
+    half = first_half(len(values))
+    return add([_in_pairs(run, add, leaf) for run in (values[:half], values[half:])])
 
 
 def first_half(count: int) -> int:
@@ -122,11 +126,9 @@ def summed_by_key(keys: np.ndarray, *columns: np.ndarray) -> Any:
 
 def sum_by_key(partitions: Sequence[Any]) -> Any:
     """As `pairwise_sum`, for results of `summed_by_key`."""
-    if len(partitions) == 1:
-        return partitions[0]
-    half = first_half(len(partitions))
-    halves = sum_by_key(partitions[:half]), sum_by_key(partitions[half:])
-    return summed_by_key(*map(np.concatenate, zip(*halves, strict=True)))
+    return _in_pairs(
+        partitions, lambda pair: summed_by_key(*map(np.concatenate, zip(*pair, strict=True)))
+    )
 
 
 def reduce_partitions(
@@ -165,10 +167,9 @@ class _Call:
 
 
 def _sum_of_calls(calls: Sequence[Any]) -> Any:
-    if len(calls) > 1:
-        half = first_half(len(calls))
-        return pairwise_sum([_sum_of_calls(calls[:half]), _sum_of_calls(calls[half:])])
-    return calls[0].function(*calls[0].arguments) if isinstance(calls[0], _Call) else calls[0]
+    return _in_pairs(
+        calls, pairwise_sum, lambda x: x.function(*x.arguments) if isinstance(x, _Call) else x
+    )
 
 
 def _count_calls(shape: tuple[int, ...], calls: Sequence[Any]) -> np.ndarray:

@@ -5,7 +5,6 @@ References:
     of diagnostic tests in the absence of a gold standard. American Journal of Epidemiology 141(3).
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
@@ -17,14 +16,13 @@ from dicast._data.posterior import INTERVAL, NORMAL_MARGIN
 from dicast._data.ratings import BaseRatings, PartitionedRatings
 from dicast._engine.chain import Sweep
 from dicast._io.matching import find_ids
+from dicast._io.options import Priors
 from dicast._utils.arrays import Floats
 from dicast._utils.errors import InputError, quoted
 from dicast.models._base.confusion import draw_log_dirichlet
 from dicast.models._priors.label_prior import ClassShares, LabelPrior
 from dicast.models.ibcc import IBCC
 
-Priors = Mapping[str, tuple[float, float]]
-"""90% intervals, by "prevalence", "sensitivity:RATER" and "specificity:RATER"."""
 Counts = tuple[float, ...]
 
 

@@ -123,9 +123,7 @@ def _code_answers(table: Table, warn: Warn) -> tuple[Answers, Codes, Codes]:
     if "item" in rows.columns:
         ids, rater_ids = distinct_columns(table, ("item", "rater"))
         return code_answers(table, ids, rater_ids, warn)
-    rater, raters = matching.code_ids(rows["rater"])
-    matching.check_lengths(raters, "rater", table.source)
-    matching.warn_if_alike(raters, "rater", table.source, warn)
+    rater, raters = matching.code_raters(Distinct.of(rows["rater"]), table.source, warn)
     by_rater = RaterColumns(restore(raters, table.kinds["rater"]))
     answers = Answers(by_item=ItemColumns.named(range(len(rows))), by_rater=by_rater)
     return answers, np.arange(len(rows), dtype=np.int32), rater

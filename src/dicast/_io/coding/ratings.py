@@ -70,9 +70,7 @@ def code_answers(
 ) -> tuple[Answers, Codes, Codes]:
     """The items and the raters of a table without blanks, and each row's item and rater."""
     item_codes, items = matching.code_distinct_ids(ids.texts)
-    rater_codes, raters = matching.code_distinct_ids(rater_ids.texts)
-    matching.check_lengths(raters, "rater", table.source)
-    matching.warn_if_alike(raters, "rater", table.source, warn)
+    rater, raters = matching.code_raters(rater_ids, table.source, warn)
     item = item_codes[ids.code]
     if len(item_codes) > len(items):
         item_codes = pl.Series(item_codes).unique(maintain_order=True).to_numpy()
@@ -81,7 +79,7 @@ def code_answers(
         by_item=replace(by_item, text=item_texts(table.columns, item, len(items))),
         by_rater=RaterColumns(restore(raters, table.kinds["rater"])),
     )
-    return with_row_attributes(answers, table, item), item, rater_codes[rater_ids.code]
+    return with_row_attributes(answers, table, item), item, rater
 
 
 def counted_rows(

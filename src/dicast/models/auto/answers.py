@@ -114,7 +114,7 @@ class Answers(NamedTuple):
             return probabilities
         rows = np.broadcast_to(probabilities, (len(self.votes), probabilities.shape[1]))
         own = np.take_along_axis(rows, self.candidates, axis=1)
-        return np.column_stack([own, np.maximum(1 - own.sum(axis=1), 1e-300)])
+        return _with_rest(own)
 
     def of_labels(self, labels: LabelProbabilities, classes: int) -> Floats:
         """As `by_column`, without an array of items x classes."""
@@ -122,7 +122,7 @@ class Answers(NamedTuple):
             return labels.dense(classes)
         items = np.arange(len(self.votes), dtype=np.int32)
         own = np.column_stack([labels.of_answers(items, x, classes) for x in self.candidates.T])
-        return np.column_stack([own, np.maximum(1 - own.sum(axis=1), 1e-300)])
+        return _with_rest(own)
 
     def by_class(self, values: Floats, classes: int) -> Floats:
         """Item x class from item x column. The last column is shared among the other classes."""
@@ -151,6 +151,11 @@ def _log_ratios(probabilities: Singles | None, answer: Codes) -> tuple[Floats, F
     hedged, certain = np.count_nonzero(probabilities, axis=1) > 1, np.eye(logs.shape[1])[answer]
     pattern = np.where(hedged[:, None], (logs - others[:, None]) / margin[:, None], certain)
     return margin * hedged, pattern
+
+
+def _with_rest(own: Floats) -> Floats:
+    """The candidates' probabilities, and a last column for all the other classes."""
+    return np.column_stack([own, np.maximum(1 - own.sum(axis=1), 1e-300)])
 
 
 def columns_of(candidates: Codes, item: np.ndarray, label: Codes) -> Codes:

@@ -28,7 +28,7 @@ from dicast._data.posterior import (
 )
 from dicast._data.ratings import PartitionedRatings, Ratings, with_gold
 from dicast._data.report import SETTLED
-from dicast._utils.arrays import Codes, Floats, Integers
+from dicast._utils.arrays import Codes, Floats, Integers, stable_order
 from dicast._utils.numerics.special import normalised
 from dicast._utils.partitions import count_partitions, map_partitions, reduce_partitions, unzip
 from dicast.models._base.grades import grade_errors, grade_values
@@ -225,8 +225,7 @@ def count_answers(counts: Codes, rows: RatingColumns, truth: np.ndarray, *, loop
     """
     _, classes, answers, draws = counts.shape
     if counts.nbytes > _CACHE_BYTES:  # so that each rater's counts are fetched once
-        short = rows.rater.astype(np.min_scalar_type(len(counts)))
-        order = np.argsort(short, kind="stable")
+        order = stable_order(rows.rater, len(counts))
         rows = RatingColumns(rows.item[order], rows.rater[order], rows.answer[order])
     if loop:
         from dicast.models.auto import loops
